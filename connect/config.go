@@ -1,0 +1,117 @@
+package connect
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// entry is one key and its value. The zero entry is a key that was not set.
+type entry struct {
+	key   string
+	value string
+	where string // "client.properties:3" or "-X"
+}
+
+// config hands out entries, and remembers which were asked for, the warnings
+// and the first error.
+//
+// Messages name keys and never quote values: a stray backslash at the end of a
+// line can make any value swallow the password on the next.
+type config struct {
+	entries  []entry
+	latest   map[string]int // canonical key to its last entry
+	taken    map[string]bool
+	warnings []string
+	err      error
+}
+
+func newConfig(entries []entry) *config {
+	c := &config{entries: entries, latest: map[string]int{}, taken: map[string]bool{}}
+	for i, e := range entries {
+		key := canonical(e.key)
+		if j, seen := c.latest[key]; seen && e.where != overrideOrigin && entries[j].value != e.value {
+			c.warnf(entries[j], "has no effect: %s sets it again", e.where)
+		}
+		c.latest[key] = i
+	}
+	return c
+}
+
+// peek returns the entry of a canonical key without counting it as used.
+func (c *config) peek(key string) entry {
+	if i, ok := c.latest[key]; ok {
+		return c.entries[i]
+	}
+	return entry{}
+}
+
+func (c *config) take(key string) entry {
+	c.taken[key] = true
+	return c.peek(key)
+}
+
+// unused returns the entries that nothing took, in the order given.
+func (c *config) unused() []entry {
+	var unused []entry
+	for i, e := range c.entries {
+		if key := canonical(e.key); c.latest[key] == i && !c.taken[key] {
+			unused = append(unused, e)
+		}
+	}
+	return unused
+}
+
+func (c *config) warnf(e entry, format string, args ...any) {
+	c.warnings = append(c.warnings, fmt.Sprintf("%s: %s %s", e.where, e.key, fmt.Sprintf(format, args...)))
+}
+
+func (c *config) failf(e entry, format string, args ...any) {
+	if c.err == nil {
+		c.err = fmt.Errorf("%s: %s %w", e.where, e.key, fmt.Errorf(format, args...))
+	}
+}
+
+// oneOf returns the choice that e names in any letter case, or "" if e is empty.
+func (c *config) oneOf(e entry, choices ...string) string {
+	for _, choice := range choices {
+		if strings.EqualFold(e.value, choice) {
+			return choice
+		}
+	}
+	if e.value != "" {
+		c.failf(e, "must be one of %s%s", strings.Join(choices, ", "), valueHint(e.value))
+	}
+	return ""
+}
+
+// positive returns e as a number above zero, or 0 if e is empty.
+func (c *config) positive(e entry) int32 {
+	if e.value == "" {
+		return 0
+	}
+	n, err := strconv.ParseInt(e.value, 10, 32)
+	if err != nil || n < 1 {
+		c.failf(e, "must be a whole number from 1 to 2147483647%s", valueHint(e.value))
+		return 0
+	}
+	return int32(n)
+}
+
+// valueHint names a habit from other formats that spoils a value.
+func valueHint(value string) string {
+	switch {
+	case strings.Contains(value, "#"):
+		return " (a comment needs a line of its own)"
+	case strings.ContainsAny(value, `"'`):
+		return " (without quotes)"
+	case strings.HasSuffix(value, ";"):
+		return " (without a semicolon)"
+	}
+	return ""
+}
+
+func splitList(value string) []string {
+	return strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) })
+}
