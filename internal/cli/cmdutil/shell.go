@@ -1,0 +1,68 @@
+package cmdutil
+
+import (
+	"fmt"
+	"strings"
+)
+
+// ShellQuote joins words into a command that a shell splits back into the same
+// words, and that is safe to print. Control characters use $'...', which bash,
+// zsh and ksh read.
+func ShellQuote(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = quoteWord(word)
+	}
+	return strings.Join(quoted, " ")
+}
+
+func quoteWord(word string) string {
+	const bare = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%"
+	if word != "" && word[0] != '=' && strings.Trim(word, bare) == "" {
+		return word
+	}
+	if Safe(word) == word {
+		return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	}
+	var b strings.Builder
+	for _, c := range []byte(word) {
+		if c < ' ' || c > '~' || c == '\'' || c == '\\' || c == '!' {
+			fmt.Fprintf(&b, `\%03o`, c)
+		} else {
+			b.WriteByte(c)
+		}
+	}
+	return "$'" + b.String() + "'"
+}
+
+// CommandLine returns "spout ARGS" with this run's connection flags, quoted for
+// the user to paste. The value of a -X that may be a secret is left for them to fill in.
+func (a *App) CommandLine(args ...string) string {
+	words := append([]string{"spout"}, args...)
+	if len(a.Brokers) > 0 {
+		words = append(words, "--brokers", strings.Join(a.Brokers, ","))
+	}
+	if a.ConfigFile != "" {
+		words = append(words, "--config", a.ConfigFile)
+	}
+	for _, override := range a.Overrides {
+		if key, _, _ := strings.Cut(override, "="); mayBeSecret(key) {
+			override = key + "=..."
+		}
+		words = append(words, "-X", override)
+	}
+	return ShellQuote(words...)
+}
+
+func mayBeSecret(key string) bool {
+	key = strings.ToLower(strings.TrimSpace(key))
+	if strings.HasSuffix(key, ".location") || strings.HasSuffix(key, ".type") {
+		return false
+	}
+	for _, part := range []string{"password", "secret", "jaas", "key", "token", "oauthbearer", "auth", "credential"} {
+		if strings.Contains(key, part) {
+			return true
+		}
+	}
+	return false
+}
