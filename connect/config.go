@@ -12,12 +12,29 @@ type entry struct {
 	key   string
 	value string
 	where string // "client.properties:3" or "-X"
+
+	escaped bool // a backslash in the value was read as an escape
+	inJAAS  bool // an option of sasl.jaas.config
+}
+
+// name is what a message calls the entry.
+func (e entry) name() string {
+	key := canonical(e.key)
+	switch {
+	case e.inJAAS && optionPattern.MatchString(e.key):
+		return "option " + e.key + " of sasl.jaas.config"
+	case e.inJAAS:
+		return "an option of sasl.jaas.config"
+	case namePattern.MatchString(key) && (e.value != "" || isSecurityKey(key)):
+		return e.key
+	}
+	return "this text"
 }
 
 // config hands out entries, and remembers which were asked for, the warnings
 // and the first error.
 //
-// Messages name keys and never quote values: a stray backslash at the end of a
+// Messages name keys and quote no value but a path: a stray backslash at the end of a
 // line can make any value swallow the password on the next.
 type config struct {
 	entries  []entry
@@ -64,12 +81,12 @@ func (c *config) unused() []entry {
 }
 
 func (c *config) warnf(e entry, format string, args ...any) {
-	c.warnings = append(c.warnings, fmt.Sprintf("%s: %s %s", e.where, e.key, fmt.Sprintf(format, args...)))
+	c.warnings = append(c.warnings, fmt.Sprintf("%s: %s %s", e.where, e.name(), fmt.Sprintf(format, args...)))
 }
 
 func (c *config) failf(e entry, format string, args ...any) {
 	if c.err == nil {
-		c.err = fmt.Errorf("%s: %s %w", e.where, e.key, fmt.Errorf(format, args...))
+		c.err = fmt.Errorf("%s: %s %w", e.where, e.name(), fmt.Errorf(format, args...))
 	}
 }
 

@@ -3,45 +3,132 @@ package connect
 import (
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-const overrideOrigin = "-X"
+const (
+	overrideOrigin = "-X"
+	// maxFileBytes bounds every file that is read. A bundle of all public CAs
+	// is about a twentieth of it.
+	maxFileBytes = 4 << 20
+)
 
-// Load reads a properties file, if file is not empty, then applies overrides,
-// each of the form key=value.
+// Load reads a Java client.properties or a librdkafka file, if file is not
+// empty, then applies overrides, each of the form key=value and taken
+// literally. Certificates and keys are read now; no connection is made.
+//
+// A bad value, or a security setting that is unknown or cannot be honoured, is
+// an error that names the line. Any other key without effect is a warning.
 func Load(file string, overrides []string) (*Settings, error) {
-	if file != "" {
-		return nil, errors.New("properties files cannot be read yet")
-	}
 	var entries []entry
+	if file != "" {
+		data, err := readFile(file)
+		if err != nil {
+			return nil, fmt.Errorf("cannot read the settings file %s: %w", file, err)
+		}
+		if entries, err = parseProperties(file, data); err != nil {
+			return nil, err
+		}
+	}
 	for i, override := range overrides {
 		key, value, ok := strings.Cut(override, "=")
-		if !ok {
+		if key = strings.TrimSpace(key); !ok || key == "" {
 			return nil, fmt.Errorf("-X number %d is not of the form key=value", i+1)
 		}
-		entries = append(entries, entry{key, value, overrideOrigin})
+		entries = append(entries, entry{key: key, value: strings.TrimSpace(value), where: overrideOrigin})
 	}
+	return interpret(entries)
+}
+
+func interpret(entries []entry) (*Settings, error) {
 	c := newConfig(entries)
-	s := &Settings{Brokers: splitList(c.take("bootstrap.servers").value), Consumer: readConsumer(c)}
-	if len(s.Brokers) == 0 {
-		s.Brokers = nil
-	}
+	resolveProviders(c)
+	s := &Settings{Brokers: readBrokers(c), Consumer: readConsumer(c)}
+
 	var options []kgo.Opt
 	if id := c.take("client.id").value; id != "" {
 		options = append(options, kgo.ClientID(id))
 	}
-	for _, e := range c.unused() {
-		c.failf(e, "is not supported yet")
+	if rack := c.take("client.rack").value; rack != "" {
+		options = append(options, kgo.Rack(rack))
 	}
+	protocol := c.oneOf(c.take("security.protocol"), "PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+	// A misspelt key explains more than the failure that follows from it.
+	rejectUnknownSecurity(c)
+	if strings.HasSuffix(protocol, "SSL") {
+		options = append(options, kgo.DialTLSConfig(readTLS(c)))
+	}
+	if strings.HasPrefix(protocol, "SASL") {
+		options = append(options, kgo.SASL(readSASL(c)))
+	}
+	reportUnused(c, protocol)
 	if c.err != nil {
 		return nil, c.err
 	}
+	s.Warnings = c.warnings
 	s.options = func() []kgo.Opt { return slices.Clone(options) }
 	return s, nil
 }
 
-func canonical(key string) string { return strings.ToLower(key) }
+func readBrokers(c *config) []string {
+	e := c.take("bootstrap.servers")
+	var brokers []string
+	for i, address := range splitList(e.value) {
+		if _, rest, ok := strings.Cut(address, "://"); ok {
+			address = rest // a listener name, which Kafka's clients ignore too
+		}
+		host, port, err := net.SplitHostPort(address)
+		if err != nil {
+			host, port, err = net.SplitHostPort(address + ":9092")
+		}
+		if n, _ := strconv.ParseUint(port, 10, 32); err != nil || n == 0 || n > 65535 || !hostPattern.MatchString(host) {
+			c.failf(e, "must list host:port pairs, and item %d is not one%s", i+1, valueHint(e.value))
+			return nil
+		}
+		brokers = append(brokers, net.JoinHostPort(host, port))
+	}
+	return brokers
+}
+
+// readFile's errors leave the path out, for the caller to say if it may.
+func readFile(path string) (data []byte, err error) {
+	defer func() {
+		if e, ok := errors.AsType[*fs.PathError](err); ok {
+			err = e.Err
+		}
+	}()
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	if data, err = io.ReadAll(io.LimitReader(f, maxFileBytes+1)); len(data) > maxFileBytes {
+		return nil, fmt.Errorf("it is larger than %d MiB", maxFileBytes>>20)
+	}
+	return data, err
+}
+
+// file reads the file that e names.
+func (c *config) file(e entry) []byte {
+	data, err := readFile(e.value)
+	switch {
+	case err == nil:
+	case strings.Contains(e.value, "-----BEGIN"):
+		c.failf(e, "must be a path, not PEM text")
+	case len(e.value) > 255 || strings.Contains(e.value, "="):
+		c.failf(e, "names a file that cannot be read: %w", err)
+	case e.escaped:
+		c.failf(e, `names %q, which cannot be read: %w (in a path, write / or \\ for a backslash)`, e.value, err)
+	default:
+		c.failf(e, "names %q, which cannot be read: %w%s", e.value, err, valueHint(e.value))
+	}
+	return data
+}

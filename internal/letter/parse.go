@@ -125,7 +125,7 @@ func (r *headerReader) spout(d *Details) {
 		r.damaged(headerVersion, "a version number")
 	}
 	d.Topic = r.topic(headerTopic)
-	d.Partition = int32(r.decimal(headerPartition, 0, math.MaxInt32)) //nolint:gosec // bounded by decimal
+	d.Partition = int32(r.decimal(headerPartition, 0, math.MaxInt32)) // bounded by decimal
 	d.Offset = r.decimal(headerOffset, 0, math.MaxInt64)
 	d.Timestamp = fromMillis(r.decimal(headerTimestamp, math.MinInt64, math.MaxInt64))
 	d.Group = r.text(headerGroup)
@@ -142,7 +142,7 @@ func (r *headerReader) spring(d *Details) {
 	if r.has(springPrefix + "original-topic") {
 		d.Topic = r.topic(springPrefix + "original-topic")
 	}
-	d.Partition = int32(r.bigEndian(springPrefix+"original-partition", 4)) //nolint:gosec // four bytes
+	d.Partition = int32(r.bigEndian(springPrefix+"original-partition", 4)) // four bytes
 	d.Offset = r.bigEndian(springPrefix+"original-offset", 8)
 	d.Timestamp = fromMillis(r.bigEndian(springPrefix+"original-timestamp", 8))
 	d.Group = r.text(springPrefix + "original-consumer-group")
@@ -161,7 +161,7 @@ func (r *headerReader) spring(d *Details) {
 func (r *headerReader) connect(d *Details) {
 	if r.has(connectPrefix + "topic") {
 		d.Topic = r.topic(connectPrefix + "topic")
-		d.Partition = int32(r.decimal(connectPrefix+"partition", 0, math.MaxInt32)) //nolint:gosec // bounded by decimal
+		d.Partition = int32(r.decimal(connectPrefix+"partition", 0, math.MaxInt32)) // bounded by decimal
 		d.Offset = r.decimal(connectPrefix+"offset", 0, math.MaxInt64)
 	}
 	if name := r.text(connectPrefix + "connector.name"); name != "" {
@@ -213,7 +213,7 @@ func (r *headerReader) bigEndian(key string, size int) int64 {
 	}
 	var padded [8]byte
 	copy(padded[8-size:], value)
-	return int64(binary.BigEndian.Uint64(padded[:])) //nolint:gosec // the sign bit is clear
+	return int64(binary.BigEndian.Uint64(padded[:])) // the sign bit is clear
 }
 
 func (r *headerReader) damaged(key, want string) {
