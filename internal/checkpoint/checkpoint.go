@@ -1,0 +1,134 @@
+// Package checkpoint describes which records of a partition are open, and
+// encodes that for the metadata string of a Kafka offset commit.
+// docs/architecture.md specifies the format.
+package checkpoint
+
+import (
+	"slices"
+	"time"
+)
+
+// Order is the ordering under which a checkpoint was taken. The values are stored.
+type Order uint8
+
+// The orderings. Only ByKey may have held keys.
+const (
+	ByKey Order = iota
+	ByKeyFunc
+	ByPartition
+	Unordered
+)
+
+// Checkpoint is the state of one partition. A record is open if it is at or
+// past Frontier, inside a run of Open, or covered by Held.
+type Checkpoint struct {
+	// Offset is the lowest offset that may be open: what Kafka commits.
+	Offset   int64
+	Frontier int64
+	// LeaderEpoch is that of the last record read, or -1.
+	LeaderEpoch int32
+	Order       Order
+	Open        []Run     // ascending, not touching, below Frontier
+	Held        []Held    // ascending by From, below Frontier
+	Failures    []Failure // ascending by Offset
+	// FirstPartitions is how many partitions the topic had when the group
+	// began somewhere other than the start, or 0. It tells a partition that
+	// was added later from one whose owner has yet to commit.
+	FirstPartitions int32
+	// Forgotten is how far Frontier was lowered to make the checkpoint fit.
+	Forgotten int64
+}
+
+// Run is the offsets from From up to, but not including, To.
+type Run struct{ From, To int64 }
+
+// Held says that the records of one key are open from From on.
+type Held struct {
+	Hash uint64
+	From int64
+	// Waiting is about how many of them lie below the frontier.
+	Waiting int64
+}
+
+// Failure is what is known of an open record that has failed.
+type Failure struct {
+	Offset   int64
+	Attempts int
+	First    time.Time // stored to the second
+	Error    string    // stored, cut short, for the oldest few
+}
+
+// Scope ties a checkpoint to one partition of one incarnation of a topic.
+type Scope struct {
+	TopicID   [16]byte
+	Partition int32
+}
+
+// At returns the checkpoint of a plain commit: everything from offset on is open.
+func At(offset int64) Checkpoint {
+	return Checkpoint{Offset: offset, Frontier: offset, LeaderEpoch: -1}
+}
+
+// KeyHash is the stored hash of a record key: 64-bit FNV-1a.
+func KeyHash(key []byte) uint64 {
+	hash := uint64(14695981039346656037)
+	for _, b := range key {
+		hash = (hash ^ uint64(b)) * 1099511628211
+	}
+	return hash
+}
+
+// Unfinished estimates the number of open records in a log that ends at end.
+// Gaps past the frontier count, because nobody has read them yet.
+func (c Checkpoint) Unfinished(end int64) int64 {
+	n := max(0, end-c.Frontier)
+	for _, run := range c.Open {
+		n += run.To - run.From
+	}
+	for _, held := range c.Held {
+		n += held.Waiting
+	}
+	return min(n, max(0, end-c.Offset))
+}
+
+// Lower reopens everything from frontier on. It can only cause repeats.
+func (c Checkpoint) Lower(frontier int64) Checkpoint {
+	c.Frontier = min(c.Frontier, frontier)
+	c.Open = prefix(c.Open, func(r Run) bool { return r.From < c.Frontier })
+	if last := len(c.Open) - 1; last >= 0 && c.Open[last].To >= c.Frontier {
+		// A run that reaches the frontier says nothing that the frontier cannot.
+		c.Frontier, c.Open = c.Open[last].From, c.Open[:last]
+	}
+	c.Held = prefix(c.Held, func(h Held) bool { return h.From < c.Frontier })
+	c.Offset = c.lowestOpen()
+	return c
+}
+
+// Cut is Lower for a log that lost its records from offset on: their failures
+// say nothing of the records that take their place.
+func (c Checkpoint) Cut(offset int64) Checkpoint {
+	c.Failures = prefix(c.Failures, func(f Failure) bool { return f.Offset < offset })
+	return c.Lower(offset)
+}
+
+func (c Checkpoint) lowestOpen() int64 {
+	lowest := c.Frontier
+	if len(c.Open) > 0 {
+		lowest = min(lowest, c.Open[0].From)
+	}
+	if len(c.Held) > 0 {
+		lowest = min(lowest, c.Held[0].From)
+	}
+	return lowest
+}
+
+// prefix returns the leading elements that satisfy keep, which must hold for no later one.
+func prefix[T any](sorted []T, keep func(T) bool) []T {
+	n, _ := slices.BinarySearchFunc(sorted, struct{}{}, func(v T, _ struct{}) int {
+		if keep(v) {
+			return -1
+		}
+		return 1
+	})
+	return sorted[:n:n]
+}
