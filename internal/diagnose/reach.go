@@ -6,11 +6,13 @@ import (
 	"errors"
 	"io"
 	"net"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 	"github.com/twmb/franz-go/pkg/sasl"
 )
 
@@ -43,15 +45,30 @@ func Reach(ctx context.Context, cl *kgo.Client) error {
 	return Explainedf(err, "cannot reach Kafka at %s: %s", where, describeFailure(cl, err))
 }
 
+// askAdvertised uses a client of its own, because cl would look the brokers up
+// again and might wait on a silent seed to do so.
 func askAdvertised(ctx context.Context, cl *kgo.Client, metadata *kmsg.MetadataResponse) error {
-	brokers := make([]*kgo.Broker, len(metadata.Brokers))
-	for i, b := range metadata.Brokers {
-		brokers[i] = cl.Broker(int(b.NodeID))
+	var addresses []string
+	for _, b := range metadata.Brokers {
+		addresses = append(addresses, net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))))
 	}
-	if len(brokers) == 0 {
+	if len(addresses) == 0 {
 		return nil // a cluster that is starting; clients wait for it
 	}
-	_, err := askAny(ctx, brokers)
+	dial, _ := cl.OptValue(kgo.Dialer).(func(context.Context, string, string) (net.Conn, error))
+	versions, _ := cl.OptValue(kgo.MaxVersions).(*kversion.Versions)
+	id, _ := cl.OptValue(kgo.ClientID).(string)
+	opts := []kgo.Opt{kgo.SeedBrokers(addresses...), kgo.Dialer(dial), kgo.MaxVersions(versions), kgo.ClientID(id), kgo.DisableClientMetrics()}
+	mechanisms, _ := cl.OptValue(kgo.SASL).([]sasl.Mechanism)
+	for _, m := range mechanisms {
+		opts = append(opts, kgo.SASL(struct{ sasl.Mechanism }{m})) // hides Close: the mechanism stays cl's
+	}
+	probe, err := kgo.NewClient(opts...)
+	if err != nil {
+		return err
+	}
+	defer probe.Close()
+	_, err = askAny(ctx, probe.SeedBrokers())
 	return err
 }
 
