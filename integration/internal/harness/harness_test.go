@@ -61,3 +61,10 @@ func TestPrivateClusterSurvivesLosingANode(t *testing.T) {
 		t.Errorf("logging in to the restarted node: %v", err)
 	}
 }
+
+func TestSpoutRunsAsAProcess(t *testing.T) {
+	p := harness.Shared(t).StartSpout(t, "--no-such-flag")
+	if code := p.Wait(t); code != 2 || !strings.Contains(p.Stderr(), "no-such-flag") {
+		t.Errorf("spout exited %d, want 2 and the flag's name", code)
+	}
+}
