@@ -1,10 +1,17 @@
 package cli
 
 import (
+	"github.com/spout/spout/internal/cli/dev"
+	"github.com/spout/spout/internal/cli/produce"
+	"github.com/spout/spout/internal/cli/read"
 	"github.com/spout/spout/internal/cli/root"
+	"github.com/spout/spout/internal/cli/topics"
 )
 
 // commands lists every top-level command. Help sorts them by name.
 var commands = []root.Constructor{
-	// One line for each command, such as topics.New.
+	dev.New,
+	topics.New,
+	produce.New,
+	read.New,
 }

@@ -2,21 +2,16 @@ package cmdutil
 
 import (
 	"context"
-	"errors"
-	"fmt"
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/spout/spout/connect"
+	"github.com/spout/spout/internal/diagnose"
 )
 
-const (
-	defaultBroker = "localhost:9092"
-	// reachTimeout bounds the first contact with the cluster.
-	reachTimeout = 10 * time.Second
-)
+const defaultBroker = "localhost:9092"
 
 // Settings loads --config and -X once, and prints their warnings. Its Brokers
 // are never empty: --brokers, else those of the properties, else localhost:9092.
@@ -72,42 +67,30 @@ func (a *App) Connect(ctx context.Context, extra ...kgo.Opt) (*kgo.Client, error
 	if err != nil {
 		return nil, err
 	}
-	if err := a.reach(ctx, opts); err != nil {
+	// The probe has none of the extra options, which might make it join a group or fetch.
+	probe, err := kgo.NewClient(opts...)
+	if err != nil {
+		return nil, &UsageError{Err: err}
+	}
+	if err := diagnose.Reach(ctx, probe); err != nil {
+		probe.Close()
 		return nil, err
 	}
+	if len(extra) == 0 {
+		return probe, nil
+	}
+	probe.Close()
 	return kgo.NewClient(append(opts, extra...)...)
 }
 
-// reach asks all seeds at once, so that a silent one does not hide one that works.
-func (a *App) reach(ctx context.Context, opts []kgo.Opt) error {
-	seeds := a.settings.Brokers
-	attempt, cancel := context.WithTimeout(ctx, reachTimeout)
-	defer cancel()
-	results := make(chan error, len(seeds))
-	for _, seed := range seeds {
-		probe, err := kgo.NewClient(append(opts[:len(opts):len(opts)], kgo.SeedBrokers(seed), kgo.WithContext(attempt))...)
-		if err != nil {
-			return Usagef("broker %q: %w", seed, err)
-		}
-		defer probe.Close()
-		go func() { results <- probe.Ping(attempt) }()
+// WarnUnusedKeys warns of the consumer keys in --config and -X, other than those that the command honours.
+func (a *App) WarnUnusedKeys(honoured ...string) {
+	if a.settings == nil {
+		return
 	}
-	var cause error
-	for range seeds {
-		err := <-results
-		if err == nil {
-			cancel()
-			return nil
-		}
-		if cause == nil && attempt.Err() == nil {
-			cause = connect.Explain(err)
+	for _, key := range a.settings.Consumer.Keys {
+		if !slices.Contains(honoured, key) {
+			a.Warnf("%s has no effect on this command", key)
 		}
 	}
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	if cause == nil {
-		cause = errors.New("no answer in " + reachTimeout.String() + ": check the address, the firewall and security.protocol")
-	}
-	return fmt.Errorf("connect to %s: %w", strings.Join(seeds, ","), cause)
 }
