@@ -64,8 +64,12 @@ func parseLines(name string, lines []string, literal bool) ([]entry, error) {
 		key, _ := splitLine(line)
 		mayContinue := !literal || !strings.HasSuffix(canonical(key), "password") && !strings.HasSuffix(canonical(key), "secret")
 		var joined strings.Builder
-		for mayContinue && continues(line) {
-			joined.WriteString(line[:len(line)-1])
+		for mayContinue {
+			rest, found := cutContinuation(line)
+			if !found {
+				break
+			}
+			joined.WriteString(rest)
 			if line = ""; i+1 < len(lines) {
 				i++
 				line = strings.TrimLeft(lines[i], blanks)
@@ -93,8 +97,14 @@ func parseLines(name string, lines []string, literal bool) ([]entry, error) {
 	return entries, nil
 }
 
-func continues(line string) bool {
-	return (len(line)-len(strings.TrimRight(line, `\`)))%2 == 1
+// cutContinuation removes a line's last backslash unless it is escaped. Unlike
+// Java it overlooks blanks after it, which nobody can see and nobody means.
+func cutContinuation(line string) (rest string, found bool) {
+	trimmed := strings.TrimRight(line, blanks)
+	if (len(trimmed)-len(strings.TrimRight(trimmed, `\`)))%2 == 0 {
+		return line, false
+	}
+	return trimmed[:len(trimmed)-1], true
 }
 
 // splitLine cuts at the first '=', ':' or blank that is not escaped.
