@@ -2,10 +2,14 @@ package cli
 
 import (
 	"github.com/spout/spout/internal/cli/dev"
+	"github.com/spout/spout/internal/cli/groups"
+	"github.com/spout/spout/internal/cli/kafkagroups"
+	"github.com/spout/spout/internal/cli/offsetscmd"
 	"github.com/spout/spout/internal/cli/produce"
 	"github.com/spout/spout/internal/cli/read"
 	"github.com/spout/spout/internal/cli/root"
 	"github.com/spout/spout/internal/cli/topics"
+	"github.com/spout/spout/internal/cli/why"
 )
 
 // commands lists every top-level command. Help sorts them by name.
@@ -14,4 +18,8 @@ var commands = []root.Constructor{
 	topics.New,
 	produce.New,
 	read.New,
+	groups.New,
+	why.New,
+	offsetscmd.New,
+	kafkagroups.New,
 }

@@ -1,0 +1,231 @@
+// Package why is "spout why".
+package why
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spout/spout/internal/cli/cmdutil"
+	"github.com/spout/spout/internal/cli/groups/shared"
+	"github.com/spout/spout/offsets"
+)
+
+const (
+	keyWidth   = 64
+	valueWidth = 120
+	errorWidth = 300
+)
+
+// New returns the command.
+func New(app *cmdutil.App) *cobra.Command {
+	var named []string
+	cmd := &cobra.Command{
+		Use:   "why GROUP",
+		Short: "Say why a group is behind, and what to do about it",
+		Long: `Say why a group is behind: it has no members, is rebalancing, is out of range,
+waits on an open transaction, or simply has a backlog. For a Spout group, show
+each failing record with its key, attempts, error and value.
+
+This reads Kafka only, and changes nothing. The commands that it suggests show
+a preview until you add --execute.`,
+		Example: `  spout why billing
+  spout why billing --json`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			group, err := shared.OneGroup(args, named)
+			if err != nil {
+				return err
+			}
+			return shared.WithAdmin(cmd.Context(), app, func(admin *offsets.Admin) error {
+				d, err := admin.Why(cmd.Context(), group)
+				if err != nil {
+					return err
+				}
+				if d.ReadErr != nil {
+					app.Warnf("some keys and values are missing: %s", d.ReadErr)
+				}
+				r := report{app: app, Diagnosis: d}
+				if app.JSON {
+					return app.PrintJSON(r.json())
+				}
+				return r.print()
+			})
+		},
+	}
+	shared.GroupFlag(cmd, app, &named, "the `GROUP`, in place of the argument")
+	return cmd
+}
+
+type report struct {
+	app *cmdutil.App
+	offsets.Diagnosis
+}
+
+func (r report) print() error {
+	g := r.Group
+	headline := fmt.Sprintf("Group %q is %s with %s", g.Name, g.State, cmdutil.Count(len(g.Members), "member"))
+	if g.Lag() != offsets.None {
+		headline += " and a lag of " + cmdutil.Count(g.Lag(), "record")
+	}
+	if g.Unfinished() != offsets.None && g.Lag() > 0 {
+		headline += fmt.Sprintf(", of which %d unfinished", g.Unfinished())
+	}
+	r.app.Printf("%s.", headline)
+	if len(r.Findings) == 0 {
+		r.app.Printf("It has caught up: nothing holds it back.")
+		return nil
+	}
+	var behind []offsets.Finding
+	for _, f := range r.Findings {
+		if f.Cause == offsets.CauseBehind {
+			behind = append(behind, f)
+			continue
+		}
+		r.app.Printf("")
+		r.app.Printf("%s", r.explain(f))
+		for _, record := range f.Records {
+			r.printRecord(record)
+		}
+		if more := f.Failing - len(f.Records); more > 0 {
+			r.app.Printf("  and %d more", more)
+		}
+	}
+	if err := r.printBacklog(behind); err != nil {
+		return err
+	}
+	for _, fix := range r.fixes() {
+		r.app.Printf("")
+		r.app.Printf("%s", fix.Advice)
+		r.app.Printf("  %s", fix.Command)
+	}
+	return nil
+}
+
+func (r report) printRecord(w offsets.WaitingRecord) {
+	line := fmt.Sprintf("  offset %d", w.Offset)
+	if w.Found {
+		line += ", key " + preview(w.Key, keyWidth, "(none)")
+	}
+	if !w.Timestamp.IsZero() {
+		line += ", produced " + r.age(w.Timestamp) + " ago"
+	}
+	r.app.Printf("%s", line)
+	if w.Attempts > 0 {
+		line = cmdutil.Count(w.Attempts, "attempt")
+		if !w.FirstFailure.IsZero() {
+			line += ", failing for " + r.age(w.FirstFailure)
+		}
+		r.app.Printf("    tried:   %s", line)
+	}
+	if w.Error != "" {
+		r.app.Printf("    error:   %s", cmdutil.Preview([]byte(w.Error), errorWidth))
+	}
+	if w.Behind > 0 {
+		r.app.Printf("    blocks:  %s", cmdutil.Count(w.Behind, "later record"))
+	}
+	switch {
+	case w.Found:
+		r.app.Printf("    value:   %s", preview(w.Value, valueWidth, "(tombstone)"))
+	case r.ReadErr == nil:
+		r.app.Printf("    value:   (no longer in the log)")
+	}
+}
+
+// printBacklog gives a row to each partition that is only behind, since there may be hundreds.
+func (r report) printBacklog(findings []offsets.Finding) error {
+	if len(findings) == 0 {
+		return nil
+	}
+	r.app.Printf("")
+	r.app.Printf("Simply behind, with no failure on record (the first record that waits is shown):")
+	table := r.app.Table("  PARTITION", "WAITING", "OFFSET", "AGE", "BLOCKS", "KEY", "VALUE")
+	for _, f := range findings {
+		row := []any{"  " + f.Partition.String(), waiting(f.Partition), f.Partition.Offset, "", "", "", ""}
+		for _, w := range f.Records {
+			row = append(row[:2], w.Offset, r.age(w.Timestamp), blocks(w), preview(w.Key, keyWidth/2, "(none)"), preview(w.Value, valueWidth/2, "(tombstone)"))
+		}
+		table.Row(row...)
+	}
+	return table.Flush()
+}
+
+func blocks(w offsets.WaitingRecord) string {
+	if w.Behind == 0 {
+		return ""
+	}
+	return fmt.Sprint(w.Behind)
+}
+
+func waiting(p *offsets.Partition) int64 {
+	if p.Unfinished != offsets.None {
+		return p.Unfinished
+	}
+	return p.Lag
+}
+
+func (r report) age(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return shared.Span(r.Group.At.Sub(t))
+}
+
+func preview(data []byte, width int, null string) string {
+	switch {
+	case data == nil:
+		return null
+	case len(data) == 0:
+		return "(empty)"
+	}
+	return cmdutil.Preview(data, width)
+}
+
+func (r report) explain(f offsets.Finding) string {
+	p := f.Partition
+	switch f.Cause {
+	case offsets.CauseNoMembers:
+		return "It has no members: nothing is consuming, unless a client assigns itself partitions."
+	case offsets.CauseRebalancing:
+		return "It is rebalancing: partitions that change hands are not read until that ends."
+	case offsets.CauseOffline:
+		return fmt.Sprintf("%s cannot be read: %s.", p, f.Err)
+	case offsets.CauseOutOfRange:
+		if p.Offset > p.End {
+			return fmt.Sprintf("%s is out of range: the commit is %d, but the log ends at %d. The log was cut short, or the commit is wrong.", p, p.Offset, p.End)
+		}
+		return fmt.Sprintf("%s is out of range: the commit is %d, but the log starts at %d. The %s in between can no longer be read.",
+			p, p.Offset, p.Start, cmdutil.Count(p.Start-p.Offset, "offset"))
+	case offsets.CauseFailing:
+		return fmt.Sprintf("%s is held back by %s (%d unfinished, lag %d):", p, cmdutil.Count(f.Failing, "failing record"), p.Unfinished, p.Lag)
+	case offsets.CauseOpenTransaction:
+		return fmt.Sprintf("%s waits on an open transaction at offset %d%s. A reader of committed records cannot see the %s from there on.",
+			p, p.StableEnd, r.describeTransaction(f.Transaction), cmdutil.Count(p.End-p.StableEnd, "record"))
+	case offsets.CauseUnassigned:
+		return fmt.Sprintf("%s has %s waiting, but no member is assigned to it.", p, cmdutil.Count(waiting(p), "record"))
+	case offsets.CauseBadCheckpoint:
+		return fmt.Sprintf("%s: %s. A restart reads everything from offset %d on.", p, f.Err, p.Offset)
+	case offsets.CauseFullCheckpoint:
+		return fmt.Sprintf("%s has a full checkpoint: fewer records are unfinished than it shows, and a restart would repeat some. "+
+			"Raising the brokers' offset.metadata.max.bytes gives it room.", p)
+	case offsets.CauseNoCommit:
+		return fmt.Sprintf("%s is assigned but has no commit, so its lag is unknown. The log has %s.", p, cmdutil.Count(p.End-p.Start, "record"))
+	case offsets.CauseOnlyMarkers:
+		return fmt.Sprintf("%s has nothing left to read: its lag of %d is transaction markers and aborted records.", p, p.Lag)
+	}
+	return fmt.Sprintf("%s is behind by %s.", p, cmdutil.Count(waiting(p), "record"))
+}
+
+func (r report) describeTransaction(t *offsets.Transaction) string {
+	if t == nil {
+		return ""
+	}
+	text := fmt.Sprintf("producer %d", t.ProducerID)
+	if t.ID != "" {
+		text = fmt.Sprintf("transactional.id %q", t.ID)
+	}
+	if !t.LastWrite.IsZero() {
+		text += ", last write " + r.age(t.LastWrite) + " ago"
+	}
+	return " (" + text + ")"
+}

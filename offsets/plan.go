@@ -1,0 +1,205 @@
+package offsets
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// Plan is a change to one group's offsets that has not been made yet.
+type Plan struct {
+	Group string
+	// Creates is set if the group does not exist yet, and Deletes if it will be gone.
+	Creates, Deletes bool
+	// Changes are sorted by topic and partition.
+	Changes []Change
+}
+
+// Change is what a [Plan] does to one partition.
+type Change struct {
+	TopicPartition
+	// From is the commit now and To the commit afterwards. Either may have the offset None.
+	From, To Commit
+	// Start and End bound the log. They are None if it could not be read, which
+	// only a plan that deletes tolerates.
+	Start, End int64
+	// Clamp says why To is not what was asked for, and Asked is the offset that was.
+	Clamp Clamp
+	Asked int64
+	// Repeated counts finished records that will be delivered again, and Skipped
+	// unfinished ones that never will. Both take checkpoints into account, and
+	// both are None unless there is a commit before and after.
+	Repeated, Skipped int64
+	// Estimated marks counts that rest on a checkpoint's estimate for a stuck key.
+	Estimated bool
+	// DropsCheckpoint is set if the group will forget records finished above its commit.
+	DropsCheckpoint bool
+}
+
+// Clamp is the reason why a target was moved.
+type Clamp string
+
+// The reasons for moving a target.
+const (
+	NotClamped      Clamp = ""
+	BeforeStart     Clamp = "before-start"
+	PastEnd         Clamp = "past-end"
+	AfterLastRecord Clamp = "after-last-record"
+)
+
+// Commits returns the commits that the plan stores.
+func (p *Plan) Commits() []Commit {
+	commits := make([]Commit, len(p.Changes))
+	for i, c := range p.Changes {
+		commits[i] = c.To
+	}
+	return commits
+}
+
+// Undo returns the commits that the plan replaces, checkpoints included. Give
+// them to [Admin.PlanImport], or keep them with [WriteSnapshot].
+func (p *Plan) Undo() []Commit {
+	commits := make([]Commit, len(p.Changes))
+	for i, c := range p.Changes {
+		commits[i] = c.From
+	}
+	return commits
+}
+
+// rollbackTime bounds the attempt to take back a change that failed halfway.
+const rollbackTime = 30 * time.Second
+
+// Apply carries out a plan. It changes nothing if the group has become active
+// ([*ActiveGroupError]) or has committed since ([ErrStalePlan]). If Kafka
+// refuses some partitions, Apply puts the others back as they were.
+func (a *Admin) Apply(ctx context.Context, plan *Plan) error {
+	g, err := a.loadGroup(ctx, plan.Group)
+	if err != nil {
+		return err
+	}
+	if err := plan.checkInactive(g); err != nil {
+		return err
+	}
+	if len(plan.differences(g)) > 0 || plan.Deletes && plan.leavesCommits(g) {
+		return fmt.Errorf("group %q: %w: something still commits for it", plan.Group, ErrStalePlan)
+	}
+	if plan.Deletes {
+		err = a.removeGroup(ctx, plan.Group)
+	} else {
+		err = a.storeCommits(ctx, plan.Group, plan.Commits())
+	}
+	if err != nil {
+		return a.rollBack(ctx, plan, err)
+	}
+	return nil
+}
+
+// rollBack restores what a failed plan did store, and explains the failure.
+func (a *Admin) rollBack(ctx context.Context, plan *Plan, cause error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), rollbackTime)
+	defer cancel()
+	g, err := a.loadGroup(ctx, plan.Group)
+	if err == nil && refusedAsActive(cause) && g.Active() {
+		// A member joined in between. Whatever has changed since may be its work.
+		return activeError(g)
+	}
+	if err == nil {
+		err = a.storeCommits(ctx, plan.Group, plan.differences(g))
+	}
+	if err != nil {
+		return fmt.Errorf("change the offsets of group %q: %w; some may have changed, and putting them back failed: %w", plan.Group, cause, err)
+	}
+	return fmt.Errorf("change the offsets of group %q: %w; none has changed", plan.Group, cause)
+}
+
+func refusedAsActive(err error) bool {
+	return slices.ContainsFunc([]error{
+		kerr.UnknownMemberID, kerr.IllegalGeneration, kerr.RebalanceInProgress,
+		kerr.StaleMemberEpoch, kerr.NonEmptyGroup, kerr.GroupSubscribedToTopic,
+	}, func(code error) bool { return errors.Is(err, code) })
+}
+
+// differences returns the plan's From commits that the group does not have now.
+func (p *Plan) differences(g *Group) []Commit {
+	var differing []Commit
+	for _, c := range p.Changes {
+		if !g.commit(c.TopicPartition).sameValue(c.From) {
+			differing = append(differing, c.From)
+		}
+	}
+	return differing
+}
+
+// leavesCommits reports whether the group has a commit after the plan's changes.
+func (p *Plan) leavesCommits(g *Group) bool {
+	removed := map[TopicPartition]bool{}
+	for _, c := range p.Changes {
+		if c.To.Offset != None {
+			return true
+		}
+		removed[c.TopicPartition] = true
+	}
+	return slices.ContainsFunc(g.committed(), func(tp TopicPartition) bool { return !removed[tp] })
+}
+
+// checkInactive lets a running group lose the offsets of a topic it no longer reads, as Kafka does.
+func (p *Plan) checkInactive(g *Group) error {
+	if !g.Active() {
+		return nil
+	}
+	if p.Deletes || slices.ContainsFunc(p.Changes, func(c Change) bool { return c.To.Offset != None || g.reads(c.Topic) }) {
+		return activeError(g)
+	}
+	return nil
+}
+
+func activeError(g *Group) error {
+	return &ActiveGroupError{Group: g.Name, State: g.State, Members: g.Members}
+}
+
+var errNoGroupName = errors.New("the group's name is empty")
+
+func (a *Admin) loadGroup(ctx context.Context, name string) (*Group, error) {
+	if name == "" {
+		return nil, errNoGroupName
+	}
+	g := a.loadGroups(ctx, []string{name})[name]
+	return g, g.Err
+}
+
+func (a *Admin) loadInactiveGroup(ctx context.Context, name string) (*Group, error) {
+	g, err := a.loadGroup(ctx, name)
+	if err == nil && g.Active() {
+		err = activeError(g)
+	}
+	return g, err
+}
+
+func (g Group) commit(tp TopicPartition) Commit {
+	i, found := slices.BinarySearchFunc(g.Partitions, tp, func(p Partition, tp TopicPartition) int { return p.compare(tp) })
+	if !found {
+		return noCommit(g.Name, tp)
+	}
+	return g.Partitions[i].Commit
+}
+
+func (g Group) committed() []TopicPartition {
+	var committed []TopicPartition
+	for _, p := range g.Partitions {
+		if p.Offset != None {
+			committed = append(committed, p.TopicPartition)
+		}
+	}
+	return committed
+}
+
+func (g Group) reads(topic string) bool {
+	return slices.ContainsFunc(g.Members, func(m Member) bool {
+		return slices.Contains(m.Topics, topic) ||
+			slices.ContainsFunc(m.Assignment, func(tp TopicPartition) bool { return tp.Topic == topic })
+	})
+}

@@ -1,0 +1,303 @@
+package offsets
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+)
+
+// Target is where a reset moves each partition.
+type Target struct {
+	kind targetKind
+	// value is an offset, a shift or a Unix time in milliseconds.
+	value int64
+}
+
+type targetKind int
+
+const (
+	targetUnset targetKind = iota
+	targetEarliest
+	targetLatest
+	targetCurrent
+	targetOffset
+	targetShift
+	targetTime
+)
+
+// ToEarliest is the start of the log.
+func ToEarliest() Target { return Target{kind: targetEarliest} }
+
+// ToLatest is the end of the log.
+func ToLatest() Target { return Target{kind: targetLatest} }
+
+// ToCurrent keeps each commit with its checkpoint, even one that is out of
+// range. A partition without a commit goes to the end of the log.
+func ToCurrent() Target { return Target{kind: targetCurrent} }
+
+// ToOffset is the given offset, clamped to the log.
+func ToOffset(offset int64) Target { return Target{targetOffset, offset} }
+
+// ShiftBy is the commit plus n, clamped to the log. Every partition must have a commit.
+func ShiftBy(n int64) Target { return Target{targetShift, n} }
+
+// ToTime is the first record with a timestamp at or after t, or else the end of the log.
+func ToTime(t time.Time) Target {
+	// Kafka reads negative timestamps as "latest", "earliest" and the like.
+	return Target{targetTime, max(t.UnixMilli(), 0)}
+}
+
+// PlanReset plans to move the partitions in scope to a target. An empty scope
+// is every partition for which the group has a commit. The group need not
+// exist, but it must not be active ([*ActiveGroupError]).
+func (a *Admin) PlanReset(ctx context.Context, group string, to Target, scope ...Selection) (*Plan, error) {
+	if to.kind == targetUnset {
+		return nil, errors.New("the reset has no target")
+	}
+	g, err := a.loadInactiveGroup(ctx, group)
+	if err != nil {
+		return nil, err
+	}
+	if len(scope) == 0 && len(g.Partitions) == 0 {
+		return nil, fmt.Errorf("group %q has no committed offsets: name the topics to reset", group)
+	}
+	partitions, l, err := a.resolveScope(ctx, g, scope)
+	if err != nil {
+		return nil, err
+	}
+	var atTime map[TopicPartition]listedOffset
+	if to.kind == targetTime {
+		atTime = a.listOffsets(ctx, l, partitions, to.value, readUncommitted)
+	}
+	return a.plan(ctx, g, l, partitions, func(c *Change) error {
+		return c.aim(to, atTime[c.TopicPartition])
+	})
+}
+
+func (c *Change) aim(to Target, atTime listedOffset) error {
+	switch to.kind {
+	case targetEarliest:
+		c.moveTo(c.Start)
+	case targetLatest, targetUnset:
+		c.moveTo(c.End)
+	case targetCurrent:
+		if c.To = c.From; c.From.Offset == None {
+			c.moveTo(c.End)
+		}
+	case targetOffset:
+		c.moveTo(to.value)
+	case targetShift:
+		if c.From.Offset == None {
+			return fmt.Errorf("%s has no committed offset to shift", c.TopicPartition)
+		}
+		c.moveTo(c.From.Offset + min(to.value, math.MaxInt64-c.From.Offset))
+	case targetTime:
+		if atTime.err != nil {
+			return atTime.err
+		}
+		if atTime.offset >= 0 {
+			c.moveTo(atTime.offset)
+		} else {
+			c.moveTo(c.End)
+			c.Clamp, c.Asked = AfterLastRecord, None
+		}
+	}
+	return nil
+}
+
+// moveTo stores a bare offset, as Kafka's tool does, so everything from there on is delivered.
+func (c *Change) moveTo(offset int64) {
+	c.Asked = offset
+	switch {
+	case offset < c.Start:
+		offset, c.Clamp = c.Start, BeforeStart
+	case offset > c.End:
+		offset, c.Clamp = c.End, PastEnd
+	}
+	c.To.Offset, c.To.LeaderEpoch, c.To.Metadata = offset, None, ""
+}
+
+// PlanImport plans to store commits that came from [ReadCommits] or
+// [Plan.Undo]. Those of other groups are ignored, and of two for one partition
+// the later counts. Offsets from a CSV file, or made by the caller, are clamped
+// to the log. Saved commits are restored exactly, and a group that is left
+// with none is deleted.
+func (a *Admin) PlanImport(ctx context.Context, group string, commits []Commit) (*Plan, error) {
+	own := slices.DeleteFunc(slices.Clone(commits), func(c Commit) bool { return c.Group != "" && c.Group != group })
+	if len(own) == 0 {
+		if len(commits) > 0 {
+			return nil, fmt.Errorf("none of the offsets is for group %q: the first is for %q", group, commits[0].Group)
+		}
+		return nil, errors.New("there are no offsets to import")
+	}
+	g, err := a.loadInactiveGroup(ctx, group)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := a.planCommits(ctx, g, own)
+	if err != nil {
+		return nil, err
+	}
+	plan.Deletes = g.exists() && !plan.leavesCommits(g)
+	return plan, nil
+}
+
+// PlanCopy plans to give group "to" the commits and checkpoints that group
+// "from" has in scope; an empty scope is all of them. On the topics copied, "to"
+// loses the commits that "from" lacks. Only "to" must be inactive.
+func (a *Admin) PlanCopy(ctx context.Context, from, to string, scope ...Selection) (*Plan, error) {
+	if from == to {
+		return nil, fmt.Errorf("cannot copy group %q onto itself", from)
+	}
+	source, err := a.loadGroup(ctx, from)
+	if err != nil {
+		return nil, err
+	}
+	if !source.exists() {
+		return nil, groupNotFound(from)
+	}
+	var commits []Commit
+	copied := map[string]bool{}
+	for _, tp := range source.committed() {
+		if selects(scope, tp) {
+			commits, copied[tp.Topic] = append(commits, source.commit(tp)), true
+		}
+	}
+	for _, s := range scope {
+		if !copied[s.Topic] {
+			return nil, fmt.Errorf("group %q has no committed offsets to copy on topic %q", from, s.Topic)
+		}
+	}
+	if len(commits) == 0 {
+		return nil, fmt.Errorf("group %q has no committed offsets to copy", from)
+	}
+	g, err := a.loadInactiveGroup(ctx, to)
+	if err != nil {
+		return nil, err
+	}
+	for _, tp := range g.committed() {
+		if copied[tp.Topic] && selects(scope, tp) && source.commit(tp).Offset == None {
+			commits = append(commits, noCommit(to, tp))
+		}
+	}
+	return a.planCommits(ctx, g, commits)
+}
+
+func (a *Admin) planCommits(ctx context.Context, g *Group, commits []Commit) (*Plan, error) {
+	wanted := make(map[TopicPartition]Commit, len(commits))
+	var partitions []TopicPartition
+	for _, c := range commits {
+		if _, seen := wanted[c.TopicPartition]; !seen {
+			partitions = append(partitions, c.TopicPartition)
+		}
+		wanted[c.TopicPartition] = c
+	}
+	l, err := a.loadLayout(ctx, topicsOf(partitions))
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range commits {
+		if err := l.checkPartition(c.TopicPartition); err != nil {
+			return nil, atLine(c.line, err)
+		}
+		if c.topicID != [16]byte{} && c.topicID != l[c.Topic].id {
+			return nil, fmt.Errorf("topic %q is not the one whose offsets were saved: it was created again, or this is another cluster", c.Topic)
+		}
+	}
+	slices.SortFunc(partitions, TopicPartition.compare)
+	return a.plan(ctx, g, l, partitions, func(c *Change) error {
+		want := wanted[c.TopicPartition]
+		if !want.exact {
+			c.moveTo(want.Offset)
+		}
+		if want.exact || c.Clamp == NotClamped && want.Metadata != "" {
+			c.To.Offset, c.To.LeaderEpoch, c.To.Metadata = want.Offset, want.LeaderEpoch, want.Metadata
+		}
+		return nil
+	})
+}
+
+// PlanDelete plans to remove a group's commits in scope, or with an empty scope
+// the whole group. An active group can only lose topics that it does not read.
+func (a *Admin) PlanDelete(ctx context.Context, group string, scope ...Selection) (*Plan, error) {
+	g, err := a.loadGroup(ctx, group)
+	if err != nil {
+		return nil, err
+	}
+	if !g.exists() {
+		return nil, groupNotFound(group)
+	}
+	partitions, l, err := a.resolveScope(ctx, g, scope)
+	if err != nil {
+		return nil, err
+	}
+	logs := a.loadBounds(ctx, l, partitions)
+	plan := &Plan{Group: group, Deletes: len(scope) == 0}
+	for _, tp := range partitions {
+		plan.Changes = append(plan.Changes, newChange(g, l, tp, logs[tp]))
+	}
+	if err := plan.checkInactive(g); err != nil {
+		return nil, err
+	}
+	return plan, nil
+}
+
+func (a *Admin) resolveScope(ctx context.Context, g *Group, scope []Selection) ([]TopicPartition, layout, error) {
+	if len(scope) == 0 {
+		partitions := g.committed()
+		l, err := a.loadLayout(ctx, topicsOf(partitions))
+		return partitions, l, err
+	}
+	topics := make([]string, len(scope))
+	for i, s := range scope {
+		topics[i] = s.Topic
+	}
+	l, err := a.loadLayout(ctx, topics)
+	if err != nil {
+		return nil, nil, err
+	}
+	partitions, err := l.expand(scope)
+	return partitions, l, err
+}
+
+// plan makes a change for each partition, and has aim choose its new commit.
+func (a *Admin) plan(ctx context.Context, g *Group, l layout, partitions []TopicPartition, aim func(*Change) error) (*Plan, error) {
+	logs := a.loadBounds(ctx, l, partitions)
+	plan := &Plan{Group: g.Name}
+	for _, tp := range partitions {
+		if err := logs[tp].err; err != nil {
+			return nil, err
+		}
+		c := newChange(g, l, tp, logs[tp])
+		if err := aim(&c); err != nil {
+			return nil, err
+		}
+		if c.Clamp == NotClamped {
+			c.Asked = c.To.Offset
+		}
+		c.countEffect()
+		plan.Changes = append(plan.Changes, c)
+	}
+	plan.Creates = !g.exists() && plan.leavesCommits(g)
+	return plan, nil
+}
+
+// newChange starts as the removal of the partition's commit.
+func newChange(g *Group, l layout, tp TopicPartition, log bounds) Change {
+	c := Change{
+		TopicPartition: tp, From: g.commit(tp), To: noCommit(g.Name, tp),
+		Start: log.start, End: log.end, Asked: None, Repeated: None, Skipped: None,
+	}
+	c.From.topicID, c.To.topicID = l[tp.Topic].id, l[tp.Topic].id
+	return c
+}
+
+func atLine(line int, err error) error {
+	if line == 0 {
+		return err
+	}
+	return fmt.Errorf("line %d: %w", line, err)
+}
