@@ -1,0 +1,178 @@
+package schedule
+
+import (
+	"container/list"
+	"slices"
+	"time"
+)
+
+const (
+	// The breaker opens on this many Unavailable attempts, or on plain errors
+	// from this many records, with no success among them.
+	unavailableToOpen = 5
+	recordsToOpen     = 8
+
+	firstProbeGap = 50 * time.Millisecond
+	maxProbeGap   = 250 * time.Millisecond
+
+	// verdictWait is how long a record that is out of attempts waits to learn
+	// whether its last failure was the first sign of an outage.
+	verdictWait = time.Second
+)
+
+// breaker tells an outage of one topic's downstream from poison records.
+// Tickets serve as its clock: they say which attempt started after which.
+type breaker struct {
+	s       *Scheduler
+	topic   string
+	running int
+
+	// doubts holds the records whose latest failure no later attempt has
+	// contradicted by succeeding, oldest first. Opening refunds them.
+	doubts list.List
+	// The evidence since the last success. Each success begins a round.
+	round                uint64
+	unavailable, records int
+	// The latest ticket to succeed, and the latest ticket when one did.
+	successStart, successEnd uint64
+
+	open      bool
+	probeAt   time.Time
+	probeGap  time.Duration
+	openUntil uint64 // the latest ticket when it last closed
+	// window limits attempts while speed comes back after an outage; 0 is no limit.
+	window int
+}
+
+func (b *breaker) admits() bool {
+	if b.open {
+		return !b.s.now.Before(b.probeAt)
+	}
+	return b.window == 0 || b.running < b.window
+}
+
+func (b *breaker) dispatched() {
+	if b.open {
+		b.probeGap = min(b.probeGap+b.probeGap/8, maxProbeGap)
+		b.probeAt = b.s.now.Add(b.probeGap)
+	}
+}
+
+// excuses reports whether an attempt overlapped an outage, and so spends nothing.
+func (b *breaker) excuses(ticket uint64) bool { return b.open || ticket <= b.openUntil }
+
+func (b *breaker) benefitOfDoubt() time.Duration {
+	if b.s.opts.NoBreaker {
+		return 0
+	}
+	return verdictWait
+}
+
+func (b *breaker) succeeded(ticket uint64) {
+	s := b.s
+	b.round++
+	b.unavailable, b.records = 0, 0
+	b.successStart, b.successEnd = max(b.successStart, ticket), s.ticket
+	for b.doubts.Len() > 0 {
+		e := b.doubts.Front().Value.(*entry)
+		if e.fail.lastTicket > ticket {
+			break
+		}
+		b.forget(e.fail)
+		if e.fail.doomed {
+			s.hasten(e)
+		}
+	}
+	if b.window > 0 {
+		if b.window++; b.window >= s.limit.current {
+			b.window = 0
+		}
+	}
+	if b.open {
+		b.open, b.openUntil, b.window = false, s.ticket, max(4, s.limit.current/8)
+		s.events = append(s.events, Event{Kind: BreakerClosed, Topic: b.topic, Partition: -1})
+	}
+}
+
+func (b *breaker) failed(e *entry, ticket uint64, verdict Verdict, spent bool) {
+	f := e.fail
+	if f.firstTicket == 0 {
+		f.firstTicket = ticket
+	}
+	if b.s.opts.NoBreaker {
+		return
+	}
+	if b.excuses(ticket) {
+		if !f.asked {
+			f.tries, f.due = f.attempts, b.s.now // the probe timer sets the pace
+		}
+		return
+	}
+	if f.lastTicket = ticket; f.doubt == nil {
+		f.doubt = b.doubts.PushBack(e)
+	} else {
+		b.doubts.MoveToBack(f.doubt)
+	}
+	if spent {
+		f.refundable++
+	}
+	switch {
+	case b.suspects(e):
+	case verdict == Unavailable:
+		b.unavailable++
+	case f.votedIn != b.round+1:
+		f.votedIn = b.round + 1
+		b.records++
+	}
+	// Failures tend to come back sooner than successes, so they prove nothing
+	// until they outnumber the attempts that are still out.
+	if (b.unavailable >= unavailableToOpen || b.records >= recordsToOpen) && b.unavailable+b.records >= b.running {
+		b.trip(f.text)
+	}
+}
+
+// suspects reports whether a record's failures look like its own fault.
+func (b *breaker) suspects(e *entry) bool {
+	first := e.fail.firstTicket
+	if e.fail.inherited || b.successStart > first {
+		return true
+	}
+	// Calls that began before an outage may still succeed after it has begun, so
+	// an overlap is weak evidence. It is used only when no record is left to give better.
+	return b.successEnd >= first && e.next == nil && !slices.ContainsFunc(b.s.partitions, func(p *Partition) bool {
+		return p.breaker == b && (p.inbox.len > 0 || p.ready.Len() > 0 || p.fetched < p.end)
+	})
+}
+
+func (b *breaker) trip(text string) {
+	s := b.s
+	b.open, b.window = true, 0
+	b.probeGap, b.probeAt = firstProbeGap, s.now.Add(firstProbeGap)
+	for b.doubts.Len() > 0 {
+		e := b.doubts.Front().Value.(*entry)
+		f := e.fail
+		f.attempts -= f.refundable
+		f.tries, f.doomed = f.attempts, false
+		b.forget(f)
+		if !f.asked {
+			s.hasten(e)
+		}
+	}
+	s.events = append(s.events, Event{Kind: BreakerOpened, Topic: b.topic, Partition: -1, Error: text})
+}
+
+// forget makes a record's failures so far final.
+func (b *breaker) forget(f *failure) {
+	if f != nil && f.doubt != nil {
+		b.doubts.Remove(f.doubt)
+		f.doubt, f.refundable = nil, 0
+	}
+}
+
+// hasten ends a record's wait.
+func (s *Scheduler) hasten(e *entry) {
+	e.fail.due = s.now
+	if e.lane.state == waiting {
+		s.reroute(e.lane)
+	}
+}

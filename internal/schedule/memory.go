@@ -1,0 +1,162 @@
+package schedule
+
+import "time"
+
+// memory divides the limit: a quarter for inboxes, half for the lanes that the
+// live reader feeds, and a quarter for held lanes. Of the half, every partition
+// is sure of an equal part of one half, and the other is first come, first served.
+type memory struct {
+	limit             int64
+	inbox, live, held int64
+	// assured is each partition's own part; shared sums what they use beyond it.
+	assured, shared int64
+	heldLanes       int
+
+	// overdraft lets one record be fetched again although there is no room,
+	// for when nothing else can make room.
+	overdraft bool
+	// shutSince is when a reader was first found waiting for memory.
+	shutSince time.Time
+
+	read  int64 // since the last sweep
+	freed int64 // since the last plan
+}
+
+const (
+	// What a failure and an evicted record cost, besides their texts.
+	failureCost = 160
+	evictedCost = 256
+	// A held lane may come to cost about this much, so their number is capped.
+	heldLaneCost = 512
+	maxHeldLanes = 1 << 16
+)
+
+func (m *memory) total() int64   { return m.inbox + m.live + m.held }
+func (m *memory) quarter() int64 { return m.limit / 4 }
+
+// intakeRoom is how much the inboxes can take: they may borrow what lanes leave unused.
+func (m *memory) intakeRoom() int64 {
+	return min(3*m.quarter()-m.inbox-m.live, m.limit-m.total())
+}
+
+// inboxRoom is how much more they should ask for.
+func (m *memory) inboxRoom() int64 { return min(m.quarter()-m.inbox, m.intakeRoom()) }
+
+// heldRoom is how much held lanes can take.
+func (m *memory) heldRoom() int64 { return min(m.quarter()-m.held, m.limit-m.total()) }
+
+func (m *memory) hasHeldRoom() bool { return m.heldRoom() > 0 }
+
+// evictedRoom is how much can be fetched again for retries, short of shutting the inboxes.
+func (m *memory) evictedRoom() int64 { return min(5*m.limit/8-m.live, m.limit-m.total()) }
+
+// worthReading reports whether room is enough to fetch for: a fetch that
+// does not fit is partly wasted.
+func (m *memory) worthReading(room int64) bool { return room >= m.limit/16 || m.overdraft }
+
+// claim reports whether a record may be taken into room.
+func (m *memory) claim(room int64) bool {
+	if room > 0 {
+		return true
+	}
+	allowed := m.overdraft
+	m.overdraft = false
+	return allowed
+}
+
+func (m *memory) mayHoldMore() bool {
+	return int64(m.heldLanes) < min(maxHeldLanes, max(4, m.quarter()/heldLaneCost))
+}
+
+func (m *memory) release(bytes int64) (replan bool) {
+	m.freed += bytes
+	return m.freed > m.limit/64
+}
+
+func (p *Partition) mayExamine() bool {
+	m := &p.s.memory
+	return p.liveBytes < m.assured || m.shared < m.quarter()
+}
+
+func (s *Scheduler) divideMemory() {
+	m := &s.memory
+	m.assured, m.shared = max(1, m.quarter()/int64(max(1, len(s.partitions)))), 0
+	for _, p := range s.partitions {
+		m.shared += max(0, p.liveBytes-m.assured)
+	}
+	s.replan = true
+}
+
+func (p *Partition) chargeInbox(bytes int64) {
+	p.inboxBytes += bytes
+	p.s.memory.inbox += bytes
+	if bytes < 0 && p.s.memory.release(-bytes) {
+		p.s.replan = true
+	}
+}
+
+func (s *Scheduler) charge(l *lane, bytes int64) {
+	m, p := &s.memory, l.partition
+	l.bytes += bytes
+	if l.held {
+		m.held += bytes
+		if bytes < 0 && m.release(-bytes) {
+			s.replan = true
+		}
+		return
+	}
+	m.shared += max(0, p.liveBytes+bytes-m.assured) - max(0, p.liveBytes-m.assured)
+	p.liveBytes += bytes
+	m.live += bytes
+}
+
+// reprice charges for an entry as it is now.
+func (s *Scheduler) reprice(e *entry) {
+	cost := int64(e.Size)
+	if e.Payload == nil {
+		cost = min(cost, evictedCost+int64(len(e.fail.key)))
+	}
+	if e.fail != nil {
+		cost += failureCost + int64(len(e.fail.text))
+	}
+	s.charge(e.lane, cost-e.cost)
+	e.cost = cost
+}
+
+const detached = 2
+
+// sweepIfDue copies the records that have outstayed their fetch. Each keeps the
+// whole of it alive otherwise, and a few stuck ones would hold far more than they are charged.
+func (s *Scheduler) sweepIfDue() {
+	if s.memory.read < s.memory.quarter() {
+		return
+	}
+	s.memory.read = 0
+	for _, p := range s.partitions {
+		for _, l := range p.lanes {
+			for e := l.head; e != nil; e = e.next {
+				e.age()
+			}
+		}
+		for i := range p.inbox.len {
+			items := p.inbox.at(i).Items
+			for j := range items {
+				items[j].age()
+			}
+		}
+	}
+}
+
+func (item *Item) age() {
+	if item.sweeps == 0 {
+		item.sweeps++
+	} else {
+		item.detach()
+	}
+}
+
+func (item *Item) detach() {
+	if item.sweeps < detached && item.Payload != nil {
+		item.Payload, item.sweeps = item.Payload.Detach(), detached
+	}
+}

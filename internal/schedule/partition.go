@@ -1,0 +1,183 @@
+package schedule
+
+import (
+	"container/heap"
+	"slices"
+	"time"
+
+	"github.com/spout/spout/internal/checkpoint"
+	"github.com/spout/spout/internal/ledger"
+)
+
+// Partition is one assignment of a partition. One that comes back is a new
+// Partition, so a task of an earlier assignment cannot touch it.
+type Partition struct {
+	Topic string
+	ID    int32
+
+	s       *Scheduler
+	ledger  *ledger.Ledger
+	breaker *breaker
+	mode    mode
+	listed  bool
+
+	leaderEpoch     int32
+	firstPartitions int32
+	end             int64
+
+	// inbox has what was read and not yet looked at. Records get a lane only
+	// when a worker needs one, which keeps the lanes few and the frontier close.
+	inbox      fifo[Batch]
+	inboxBytes int64
+	fetched    int64 // the offset after the inbox
+	// backedUp says that the inbox was cut short, so must empty before more is read.
+	backedUp      bool
+	live, catchUp Read
+
+	lanes     []*lane
+	byHash    map[uint64]*lane
+	held      []*lane
+	ready     byOffset
+	retries   fifo[*lane]
+	missing   []*lane
+	retryNext bool // whose turn it is: a retry or a new record
+
+	liveBytes int64 // in lanes that are not held
+	// crowdedSince is when a worker found the inbox shut for want of memory;
+	// examined is how much has left the inbox since.
+	crowdedSince time.Time
+	examined     int64
+	stalled      bool
+
+	running    int
+	finished   int64
+	finishedTo int64 // no record from here on is finished
+	skipped    skippedRange
+}
+
+type mode uint8
+
+const (
+	active mode = iota
+	paused
+	narrowing
+	stopped
+	dropped
+)
+
+type laneID struct {
+	topic     string
+	partition int32
+	hash      uint64
+}
+
+func (p *Partition) laneID(hash uint64) laneID { return laneID{p.Topic, p.ID, hash} }
+
+// Assign starts on a partition from a checkpoint that has passed ledger.Resume.
+func (s *Scheduler) Assign(topic string, id int32, c checkpoint.Checkpoint) *Partition {
+	p := &Partition{
+		Topic: topic, ID: id, s: s,
+		leaderEpoch: c.LeaderEpoch, firstPartitions: c.FirstPartitions,
+		fetched: c.Offset, end: c.Frontier, finishedTo: c.Frontier,
+		byHash: map[uint64]*lane{},
+	}
+	p.ledger = ledger.New(c, p.vanished)
+	if s.breakers[topic] == nil {
+		s.breakers[topic] = &breaker{s: s, topic: topic}
+	}
+	p.breaker = s.breakers[topic]
+	s.partitions = append(s.partitions, p)
+	s.divideMemory()
+	for _, held := range c.Held {
+		l := p.openLane(held.Hash, true)
+		p.hold(l)
+		l.from, l.passed = held.From, held.Waiting
+	}
+	return p
+}
+
+// Pause stops or resumes dispatch and reading. It does not undo Narrow or Stop.
+func (p *Partition) Pause(pause bool) {
+	switch {
+	case pause && p.mode == active:
+		p.mode = paused
+	case !pause && p.mode == paused:
+		p.mode = active
+		p.s.list(p)
+	}
+	p.s.replan = true
+}
+
+// Stop ends dispatch and reading, ahead of Drop. Dead letters are still written.
+func (p *Partition) Stop() {
+	p.mode = max(p.mode, stopped)
+	p.s.replan = true
+}
+
+// Narrow is Stop, except that records below a finished one still run. That
+// closes the holes which make a checkpoint large.
+func (p *Partition) Narrow() {
+	if p.mode == active {
+		p.mode = narrowing
+		p.s.replan = true
+	} else {
+		p.Stop()
+	}
+}
+
+// Busy reports whether an attempt is under way or a dead letter is to be written.
+func (p *Partition) Busy() bool {
+	return p.running > 0 || slices.ContainsFunc(p.lanes, func(l *lane) bool { return l.state == doomed })
+}
+
+// Finished is the number of records finished under this assignment.
+func (p *Partition) Finished() int64 { return p.finished }
+
+// Drop ends the assignment. Its running tasks must still be settled: until
+// then they keep their keys busy, also if the partition comes back.
+func (p *Partition) Drop() {
+	if p.mode == dropped {
+		return
+	}
+	s := p.s
+	p.reportSkipped(true)
+	p.mode = dropped
+	for _, l := range p.lanes {
+		if l.state == waiting || l.state == lingering {
+			heap.Remove(&s.timers, l.heapSlot)
+		}
+		if l.state == running && l.keyed {
+			s.orphans[p.laneID(l.hash)] += l.running
+		}
+		for e := l.head; e != nil; {
+			p.breaker.forget(e.fail)
+			e, e.next = e.next, nil // a hung task must not keep its queue alive
+		}
+		s.charge(l, -l.bytes)
+		l.head, l.tail = nil, nil
+	}
+	s.memory.heldLanes -= len(p.held)
+	p.chargeInbox(-p.inboxBytes)
+	p.inbox, p.retries, p.ready = fifo[Batch]{}, fifo[*lane]{}, byOffset{}
+	p.lanes, p.byHash, p.held, p.missing = nil, nil, nil, nil
+	s.partitions = slices.DeleteFunc(s.partitions, func(q *Partition) bool { return q == p })
+	s.divideMemory()
+}
+
+// orphanEnded lets a key go on, once no earlier assignment has it any more.
+func (s *Scheduler) orphanEnded(id laneID) {
+	if s.orphans[id]--; s.orphans[id] > 0 {
+		return
+	}
+	delete(s.orphans, id)
+	for _, p := range s.partitions {
+		if l := p.byHash[id.hash]; l != nil && p.laneID(id.hash) == id && l.state == overtaking {
+			s.route(l)
+		}
+	}
+}
+
+func (p *Partition) vanished(offsets checkpoint.Run) {
+	p.s.counts.Vanished += offsets.To - offsets.From
+	p.report(Event{Kind: Vanished, Offsets: offsets, Count: offsets.To - offsets.From})
+}

@@ -1,0 +1,198 @@
+package schedule
+
+import (
+	"container/list"
+	"strings"
+	"time"
+
+	"github.com/spout/spout/internal/checkpoint"
+)
+
+const maxErrorText = 1024
+
+// failure is the history of a record that has not gone through at once.
+type failure struct {
+	attempts int // spent
+	tries    int // spent or not: it sets the back-off
+	first    time.Time
+	text     string
+	due      time.Time
+	// asked says that the handler chose due, so nothing brings it forward.
+	asked bool
+	alone bool
+	// doomed says that the next step is a dead letter; letterError is why the last write failed.
+	doomed      bool
+	letterError string
+
+	evicted bool
+	key     []byte // kept while evicted
+
+	// For the breaker: the tickets of the first and the latest failed attempt.
+	firstTicket, lastTicket uint64
+	inherited               bool
+	refundable              int
+	doubt                   *list.Element
+	votedIn                 uint64
+}
+
+func restoredFailure(stored checkpoint.Failure) *failure {
+	return &failure{
+		attempts: stored.Attempts, tries: stored.Attempts, first: stored.First, text: stored.Error,
+		alone: stored.Attempts > 0, inherited: stored.Attempts > 0,
+	}
+}
+
+func (e *entry) attempts() int {
+	if e.fail == nil {
+		return 0
+	}
+	return e.fail.attempts
+}
+
+// Settle ends a task. It reports false, and finishes nothing, if the task was
+// settled before, has timed out, or belongs to an earlier assignment.
+func (s *Scheduler) Settle(t Task, outcome Outcome, now time.Time) bool {
+	e, p := t.entry, t.Partition
+	if e.ticket != t.ticket {
+		return false
+	}
+	s.now = now
+	l, late := e.lane, e.timedOut
+	e.ticket, e.timedOut = 0, false
+	l.running--
+	p.running--
+	if l.state == running {
+		p.breaker.running--
+	}
+	if p.mode == dropped {
+		if l.state == running && l.keyed {
+			s.orphanEnded(p.laneID(l.hash))
+		}
+		return false
+	}
+	switch {
+	case l.state == burying:
+		s.settleLetter(e, outcome)
+	case late || outcome.Verdict == Returned:
+	case outcome.Verdict == Split:
+		s.failureOf(e, outcome).alone = true
+	case e != l.head: // an earlier record of its batch did not finish
+	case outcome.Verdict == Acked:
+		s.counts.Acked++
+		s.limit.observe(now.Sub(l.started), false)
+		p.finish(l)
+		p.breaker.succeeded(t.ticket)
+	default:
+		s.fail(e, t.ticket, outcome)
+	}
+	if l.running == 0 {
+		again := l.failing() && l.head.fail.evicted
+		s.route(l)
+		if again {
+			s.evict(l) // it is the same trouble that cost it its place before
+		}
+	}
+	return !late
+}
+
+// TimeOut fails a task at once, but keeps its key busy until it is settled.
+func (s *Scheduler) TimeOut(t Task, text string, now time.Time) {
+	e := t.entry
+	if e.ticket != t.ticket || e.timedOut || t.Partition.mode == dropped || e != e.lane.head {
+		return
+	}
+	s.now, e.timedOut = now, true
+	s.fail(e, t.ticket, Outcome{Verdict: Failed, Error: text})
+}
+
+func (s *Scheduler) failureOf(e *entry, outcome Outcome) *failure {
+	if e.fail == nil {
+		e.fail = &failure{first: s.now}
+	}
+	e.fail.text = shorten(outcome.Error)
+	s.reprice(e)
+	return e.fail
+}
+
+func shorten(text string) string {
+	if len(text) <= maxErrorText {
+		return text
+	}
+	return strings.ToValidUTF8(text[:maxErrorText-len("…")], "") + "…"
+}
+
+func (s *Scheduler) fail(e *entry, ticket uint64, outcome Outcome) {
+	f, b := s.failureOf(e, outcome), e.lane.partition.breaker
+	s.counts.Failed++
+	f.tries++
+	f.asked = outcome.Delay > 0
+	if f.asked {
+		f.due = s.now.Add(outcome.Delay)
+	} else {
+		f.due = s.now.Add(s.backoff(f.tries))
+	}
+	if outcome.Verdict == Permanent {
+		f.attempts++
+		f.alone, f.doomed, f.asked = true, s.opts.DeadLetters, true
+		b.forget(f)
+		if f.due = s.now; !f.doomed {
+			f.due = s.now.Add(s.jitter(s.opts.MaxBackoff))
+		}
+		return
+	}
+	s.limit.observe(s.now.Sub(e.lane.started), true)
+	spent := outcome.Verdict == Failed && !b.excuses(ticket)
+	if spent {
+		f.attempts++
+		f.alone = true
+		if f.doomed = s.opts.Attempts > 0 && f.attempts >= s.opts.Attempts; f.doomed {
+			f.due, f.asked = s.now.Add(b.benefitOfDoubt()), false
+		}
+	}
+	b.failed(e, ticket, outcome.Verdict, spent)
+}
+
+// backoff doubles with each try, up to the cap.
+func (s *Scheduler) backoff(tries int) time.Duration {
+	delay := s.opts.MaxBackoff
+	if shift := tries - 1; s.opts.Backoff <= delay>>shift {
+		delay = s.opts.Backoff << shift
+	}
+	return s.jitter(delay)
+}
+
+// jitter takes up to a fifth off, so that what failed together does not retry together.
+func (s *Scheduler) jitter(delay time.Duration) time.Duration {
+	return delay - time.Duration(s.random.Int64N(int64(delay/5)+1))
+}
+
+// HasLetters reports whether TakeLetter might return one.
+func (s *Scheduler) HasLetters() bool { return s.letters.len > 0 }
+
+// TakeLetter returns a record to give up on. It needs no slot, so a destination
+// that is down does not hold up healthy keys. Settle it with Acked once the
+// write is acknowledged: only then is the record finished.
+func (s *Scheduler) TakeLetter() (Letter, bool) {
+	for s.letters.len > 0 {
+		if l := s.letters.pop(); l.partition.mode != dropped {
+			l.state = burying
+			return Letter{Task: s.issue(l.head, l.head.fail.attempts), Error: l.head.fail.text}, true
+		}
+	}
+	return Letter{}, false
+}
+
+// Writes of a dead letter are retried at least this often.
+const maxLetterBackoff = 5 * time.Second
+
+func (s *Scheduler) settleLetter(e *entry, outcome Outcome) {
+	if outcome.Verdict == Acked {
+		s.counts.DeadLettered++
+		e.lane.partition.finish(e.lane)
+		return
+	}
+	f := e.fail
+	f.tries++
+	f.letterError = shorten(outcome.Error)
+	f.due = s.now.Add(min(s.backoff(f.tries), s.jitter(maxLetterBackoff)))
+}

@@ -1,0 +1,160 @@
+// Package schedule is Spout's pure core. It decides which record runs next,
+// what a failure leads to and what is kept in memory.
+//
+// It has no goroutines, clock or network: time and randomness are inputs, so a
+// seeded simulation drives the very code that ships. It is not safe for
+// concurrent use.
+package schedule
+
+import (
+	"time"
+
+	"github.com/spout/spout/internal/checkpoint"
+)
+
+// Options are a scheduler's settings, with every default already applied.
+type Options struct {
+	Order       checkpoint.Order
+	Concurrency int
+	// Adaptive makes Concurrency a ceiling under which the limit is searched for.
+	Adaptive bool
+	// Rate is the most attempts per second; 0 is no limit.
+	Rate float64
+	// Memory bounds the summed Item.Size of what is kept.
+	Memory int64
+
+	Backoff, MaxBackoff time.Duration
+	// DeadLetters says that there is somewhere to send a record that is given up on.
+	DeadLetters bool
+	// Attempts is how many a record gets before that; 0 is no limit.
+	Attempts  int
+	NoBreaker bool
+
+	// MaxAge and MaxLag skip records that are too old or too far from the end; 0 is off.
+	MaxAge time.Duration
+	MaxLag int64
+
+	// A key with fewer than LingerCount records waits up to Linger for more.
+	LingerCount int
+	Linger      time.Duration
+
+	// Seed decides jitter and which records probe an outage.
+	Seed uint64
+}
+
+// Payload is a record's content, which the core does not look into.
+type Payload interface {
+	// Detach returns a copy that shares no memory with its neighbours in a fetch.
+	Detach() Payload
+	// RecordKey returns the Kafka key, to name the record in a report.
+	RecordKey() []byte
+}
+
+// Item is one record as read from the log.
+type Item struct {
+	Offset int64
+	// Hash names the record's lane. Records whose hashes collide share one.
+	Hash uint64
+	// Time is the record's timestamp in Unix milliseconds, or negative if it has none.
+	Time    int64
+	Payload Payload
+	// Size is the memory that the record takes, overhead included.
+	Size int32
+	// Unordered records have no lane in common with any other.
+	Unordered bool
+
+	sweeps uint8 // how many sweeps it has lived through, up to detached
+}
+
+// Batch is a stretch of a partition's log: Items is every record in [From, Next).
+// The scheduler takes over Items.
+type Batch struct {
+	From, Next int64
+	Items      []Item
+	// LeaderEpoch is that of the last record, or -1.
+	LeaderEpoch int32
+}
+
+// Read says where a partition needs records from next, and whether it has room for them.
+type Read struct {
+	From   int64
+	Wanted bool
+}
+
+// Task is one attempt at a record, or at writing its dead letter. It must be settled once.
+type Task struct {
+	Partition *Partition
+	Payload   Payload
+	// Attempt counts from 1. Failures that spent nothing are not counted.
+	Attempt int
+
+	entry  *entry
+	ticket uint64
+}
+
+// Letter is a record to be written to the dead-letter destination. Its Attempt is the last one.
+type Letter struct {
+	Task
+	Error string
+}
+
+// Verdict is how an attempt ended.
+type Verdict uint8
+
+// The verdicts.
+const (
+	Acked Verdict = iota
+	Failed
+	Permanent
+	Unavailable
+	// Returned is no verdict: the attempt was interrupted, or never began.
+	Returned
+	// Split is the failure of a whole batch. It spends nothing, and the record
+	// is tried alone next.
+	Split
+)
+
+// Outcome is a verdict with its details.
+type Outcome struct {
+	Verdict Verdict
+	Error   string
+	// Delay replaces the back-off if it is positive.
+	Delay time.Duration
+}
+
+// EventKind says what an Event reports.
+type EventKind uint8
+
+// The kinds of event.
+const (
+	// Vanished: open records in Offsets are no longer in the log.
+	Vanished EventKind = iota
+	// TooOld: Count records in Offsets were skipped for their age or lag.
+	TooOld
+	// KeysHeld: Count more keys are held.
+	KeysHeld
+	// RecordsEvicted: Count records that wait for a retry were dropped from memory.
+	RecordsEvicted
+	// Stalled: memory is full of records that cannot be let go, so the partition waits.
+	Stalled
+	BreakerOpened
+	BreakerClosed
+)
+
+// Event is something that must not pass in silence.
+type Event struct {
+	Kind      EventKind
+	Topic     string
+	Partition int32
+	Offsets   checkpoint.Run
+	Count     int64
+	Error     string
+}
+
+// Counts are running totals.
+type Counts struct {
+	Acked, Failed, DeadLettered int64
+	TooOld, Vanished            int64
+	// Refetched is the size of all that the catch-up reader has brought.
+	Refetched int64
+}
