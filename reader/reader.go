@@ -104,12 +104,16 @@ func (r *Reader) All(ctx context.Context) iter.Seq2[*kgo.Record, error] {
 // Next may block, so that is the time to flush output.
 func (r *Reader) Buffered() int { return len(r.queue) }
 
-// Rewind starts again on the same Ranges, whatever has been written since.
+// Rewind starts again on the same Ranges, whatever has been written since. If
+// retention has taken the start of one, Next returns an [OutOfRangeError].
 func (r *Reader) Rewind() {
 	if errors.Is(r.err, ErrClosed) {
 		return
 	}
 	r.stop(nil)
+	for i := range r.starts {
+		r.starts[i].floating = false
+	}
 	r.scan, r.count = newScan(r.topic, r.starts), 0
 }
 

@@ -93,7 +93,7 @@ func newCSVReader(r io.Reader, separator rune) *csv.Reader {
 
 func declaredSeparator(line []byte) (rune, bool) {
 	line = bytes.Trim(line, `"`)
-	if len(line) != len("sep=;") || !bytes.EqualFold(line[:4], []byte("sep=")) || line[4] >= utf8.RuneSelf {
+	if len(line) != len("sep=;") || !bytes.EqualFold(line[:4], []byte("sep=")) || line[4] >= utf8.RuneSelf || line[4] == 0 || line[4] == '\r' {
 		return 0, false
 	}
 	return rune(line[4]), true

@@ -4,6 +4,7 @@ package produce
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -22,6 +23,9 @@ var codecs = map[string]kgo.CompressionCodec{
 	"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(),
 	"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
 }
+
+// detected matches the encodings that textfile finds for itself.
+var detected = regexp.MustCompile(`(?i)^utf-?(8|(16|32)(le|be)?)$`)
 
 type options struct {
 	topic, file   string
@@ -122,7 +126,7 @@ func (o *options) settleInput(flags *pflag.FlagSet) (err error) {
 			return errors.New(`--separator must be one character, such as ';' or '\t'`)
 		}
 	}
-	if name, _ := flags.GetString("encoding"); name != "" && !strings.HasPrefix(strings.ToLower(name), "utf") {
+	if name, _ := flags.GetString("encoding"); name != "" && !detected.MatchString(name) {
 		if o.encoding, err = htmlindex.Get(name); err != nil || o.encoding == encoding.Replacement {
 			return fmt.Errorf("--encoding %q is not known: give one such as windows-1252, iso-8859-15 or shift_jis", name)
 		}
