@@ -2,6 +2,7 @@ package cli
 
 import (
 	"github.com/spout/spout/internal/cli/dev"
+	"github.com/spout/spout/internal/cli/dlq"
 	"github.com/spout/spout/internal/cli/groups"
 	"github.com/spout/spout/internal/cli/kafkagroups"
 	"github.com/spout/spout/internal/cli/offsetscmd"
@@ -18,6 +19,7 @@ var commands = []root.Constructor{
 	topics.New,
 	produce.New,
 	read.New,
+	dlq.New,
 	groups.New,
 	why.New,
 	offsetscmd.New,

@@ -1,0 +1,134 @@
+package dlq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spout/spout/deadletter"
+	"github.com/spout/spout/internal/cli/cmdutil"
+)
+
+type reportJSON struct {
+	Executed bool `json:"executed"`
+	summaryJSON
+	Destinations    []destinationJSON `json:"destinations"`
+	AlreadyReplayed int64             `json:"already_replayed"`
+	Unsendable      []unsendableJSON  `json:"unsendable"`
+}
+
+type destinationJSON struct {
+	Topic       string `json:"topic"`
+	Letters     int64  `json:"letters"`
+	PlacedByKey int64  `json:"placed_by_key"`
+}
+
+type unsendableJSON struct {
+	Reason    string `json:"reason"`
+	Letters   int64  `json:"letters"`
+	Partition int32  `json:"first_partition"`
+	Offset    int64  `json:"first_offset"`
+}
+
+func newReplay(app *cmdutil.App) *cobra.Command {
+	var opts deadletter.ReplayOptions
+	cmd := &cobra.Command{
+		Use:   "replay TOPIC",
+		Short: "Send dead letters again, after a preview",
+		Long: `Show which dead letters would be sent again, or with --execute send them.
+
+Each goes to the topic and partition that it came from, with its key, value and
+headers. Every group that reads that topic will get it.
+
+A letter is sent once: Kafka keeps a receipt for it, and later runs pass over it
+whatever their filters. A replay that was interrupted can simply be run again.`,
+		Example: `  spout dlq replay orders.dead
+  spout dlq replay orders.dead --error timeout --since '2h ago' --execute
+  spout dlq replay orders.dead --max 10 --to orders.test --no-receipts --execute`,
+		PreRunE: func(*cobra.Command, []string) error {
+			if opts.Max < 0 {
+				return cmdutil.Usagef("--max cannot be negative")
+			}
+			if opts.To != "" {
+				return cmdutil.CheckTopicName(opts.To)
+			}
+			return nil
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&opts.To, "to", "", "send to this `TOPIC` instead of each letter's origin")
+	flags.BoolVar(&opts.ByKey, "by-key", false, "choose partitions by key instead of keeping their numbers")
+	flags.BoolVar(&opts.Again, "again", false, "also send letters that were replayed before")
+	flags.BoolVar(&opts.NoReceipts, "no-receipts", false, "do not remember this replay")
+	flags.Int64Var(&opts.Max, "max", 0, "send at most `N` letters")
+	flags.BoolVar(&opts.Execute, "execute", false, "really send the letters")
+	return overTopic(app, cmd, func(ctx context.Context, s *session) error {
+		opts.Filter = s.filter
+		stop := s.progress()
+		report, err := s.queue.Replay(ctx, opts)
+		stop()
+		if err != nil && (!opts.Execute || report.Sent.Letters == 0) {
+			return err
+		}
+		if printErr := s.printReport(report, opts); err == nil {
+			err = printErr
+		}
+		switch {
+		case errors.Is(err, context.Canceled) && !opts.NoReceipts && !opts.Again:
+			return fmt.Errorf("interrupted after %s: run it again to send the rest", letters(report.Sent.Letters))
+		case err == nil && opts.Execute && len(report.Unsendable) > 0:
+			return cmdutil.ErrReported
+		}
+		return err
+	})
+}
+
+func (s *session) printReport(r deadletter.Report, opts deadletter.ReplayOptions) error {
+	for _, u := range r.Unsendable {
+		s.app.Warnf("%s cannot be sent (the first is %s/%d/%d): %s", letters(u.Letters), s.topic, u.Partition, u.Offset, u.Reason)
+	}
+	if s.app.JSON {
+		return s.app.PrintJSON(newReportJSON(s.topic, r, opts.Execute))
+	}
+	verb := "Would send"
+	if opts.Execute {
+		verb = "Sent"
+	}
+	if r.Sent.Letters == 0 {
+		s.app.Printf("%s no letters.", verb)
+	} else if err := printGroups(s.app, r.Sent); err != nil {
+		return err
+	}
+	for _, d := range r.Destinations {
+		s.app.Printf("%s %s to %s.", verb, letters(d.Letters), d.Topic)
+		if d.PlacedByKey > 0 && !opts.ByKey {
+			s.app.Printf("Placed by key, as the original partition is unknown or missing there: %s.", letters(d.PlacedByKey))
+		}
+	}
+	switch {
+	case r.AlreadyReplayed > 0:
+		s.app.Printf("Passed over %s already replayed: --again sends them too.", letters(r.AlreadyReplayed))
+	case r.Sent.Letters == 0 && len(r.Unsendable) == 0:
+		s.noteNothingMatched()
+	}
+	if !opts.Execute && r.Sent.Letters > 0 {
+		s.app.Notef("Nothing was sent. To send, run it again with --execute.")
+	}
+	return nil
+}
+
+func newReportJSON(topic string, r deadletter.Report, executed bool) reportJSON {
+	out := reportJSON{
+		Executed: executed, summaryJSON: newSummaryJSON(topic, r.Sent), AlreadyReplayed: r.AlreadyReplayed,
+		Destinations: []destinationJSON{}, Unsendable: []unsendableJSON{},
+	}
+	for _, d := range r.Destinations {
+		out.Destinations = append(out.Destinations, destinationJSON(d))
+	}
+	for _, u := range r.Unsendable {
+		out.Unsendable = append(out.Unsendable, unsendableJSON(u))
+	}
+	return out
+}
