@@ -56,7 +56,7 @@ func (c *command) describe(ctx context.Context, admin *offsets.Admin) error {
 		case g.State != "Stable":
 			c.app.Notef("Warning: Consumer group '%s' is rebalancing.", g.Name)
 		}
-		if rows := view(g); len(rows) > 1 {
+		if rows := view(g); len(rows) > 1 || c.members {
 			c.app.Printf("")
 			if err := c.printRows(rows); err != nil {
 				return err
