@@ -13,22 +13,27 @@ type entry struct {
 	value string
 	where string // "client.properties:3" or "-X"
 
-	escaped bool // a backslash in the value was read as an escape
-	inJAAS  bool // an option of sasl.jaas.config
+	escaped  bool // a backslash in the value was read as an escape
+	assigned bool // the key was followed by a separator, if not by a value
+	inJAAS   bool // an option of sasl.jaas.config
 }
 
 // name is what a message calls the entry.
 func (e entry) name() string {
-	key := canonical(e.key)
 	switch {
 	case e.inJAAS && optionPattern.MatchString(e.key):
 		return "option " + e.key + " of sasl.jaas.config"
 	case e.inJAAS:
 		return "an option of sasl.jaas.config"
-	case namePattern.MatchString(key) && (e.value != "" || isSecurityKey(key)):
+	case e.looksLikeSetting():
 		return e.key
 	}
 	return "this text"
+}
+
+func (e entry) looksLikeSetting() bool {
+	key := canonical(e.key)
+	return namePattern.MatchString(key) && (e.value != "" || e.assigned || isSecurityKey(key))
 }
 
 // config hands out entries, and remembers which were asked for, the warnings

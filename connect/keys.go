@@ -10,8 +10,9 @@ var (
 	hostPattern = regexp.MustCompile(`^[\pL\pN._:%-]+$`)
 	// A stray line may be a password or a piece of a key, so only what looks
 	// like the name of a setting is ever repeated in a message.
-	namePattern   = regexp.MustCompile(`^(acks|debug|retries|[a-z]{2,24}(\.[a-z][a-z0-9]{0,23}){1,9})$`)
-	optionPattern = regexp.MustCompile(`^[A-Za-z_.]{1,60}$`)
+	namePattern     = regexp.MustCompile(`^(acks|debug|retries|[a-z]{2,24}(\.[a-z][a-z0-9]{0,23}){1,9})$`)
+	freeTextPattern = regexp.MustCompile(`\.(id|rack|username|password|secret|scope)$`)
+	optionPattern   = regexp.MustCompile(`^[A-Za-z_.]{1,60}$`)
 )
 
 // aliases gives one name to keys that Java and librdkafka spell differently.
@@ -91,6 +92,19 @@ func rejectUnknownSecurity(c *config) {
 			c.peek("security.protocol").value == "":
 			// Going on would connect in plaintext for someone who asked for more.
 			c.failf(e, "names a security protocol, but the key for that is security.protocol")
+		}
+	}
+}
+
+// warnOfLiterals covers the free-text values, which no check would refuse.
+func warnOfLiterals(c *config) {
+	for _, e := range c.entries {
+		switch {
+		case e.where == overrideOrigin || !freeTextPattern.MatchString(canonical(e.key)):
+		case strings.Contains(e.value, " #") || strings.Contains(e.value, "\t#"):
+			c.warnf(e, "includes the # and all after it: a comment needs a line of its own")
+		case len(e.value) > 1 && strings.ContainsAny(e.value[:1], `"'`) && e.value[0] == e.value[len(e.value)-1]:
+			c.warnf(e, "includes the quotes around it: remove them unless they are meant")
 		}
 	}
 }

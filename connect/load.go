@@ -19,6 +19,7 @@ const (
 	// maxFileBytes bounds every file that is read. A bundle of all public CAs
 	// is about a twentieth of it.
 	maxFileBytes = 4 << 20
+	maxWarnings  = 200
 )
 
 // Load reads a Java client.properties or a librdkafka file, if file is not
@@ -28,28 +29,43 @@ const (
 // A bad value, or a security setting that is unknown or cannot be honoured, is
 // an error that names the line. Any other key without effect is a warning.
 func Load(file string, overrides []string) (*Settings, error) {
-	var entries []entry
-	if file != "" {
-		data, err := readFile(file)
-		if err != nil {
-			return nil, fmt.Errorf("cannot read the settings file %s: %w", file, err)
-		}
-		if entries, err = parseProperties(file, data); err != nil {
-			return nil, err
-		}
+	entries, err := readEntries(file)
+	if err != nil {
+		return nil, err
+	}
+	var warnings []string
+	if file != "" && len(entries) == 0 {
+		warnings = append(warnings, file+" holds no settings")
 	}
 	for i, override := range overrides {
 		key, value, ok := strings.Cut(override, "=")
 		if key = strings.TrimSpace(key); !ok || key == "" {
 			return nil, fmt.Errorf("-X number %d is not of the form key=value", i+1)
 		}
-		entries = append(entries, entry{key: key, value: strings.TrimSpace(value), where: overrideOrigin})
+		entries = append(entries, entry{key: key, value: strings.TrimSpace(value), where: overrideOrigin, assigned: true})
 	}
-	return interpret(entries)
+	c := newConfig(entries)
+	c.warnings = append(warnings, c.warnings...)
+	return interpret(c)
 }
 
-func interpret(entries []entry) (*Settings, error) {
-	c := newConfig(entries)
+func readEntries(file string) ([]entry, error) {
+	if file == "" {
+		return nil, nil
+	}
+	data, err := readFile(file)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the settings file %s: %w", file, err)
+	}
+	entries, err := parseProperties(file, data)
+	if len(entries) > 0 && !slices.ContainsFunc(entries, entry.looksLikeSetting) {
+		return nil, fmt.Errorf("%s is not a properties file: no line has the form key=value, such as security.protocol=SSL", file)
+	}
+	return entries, err
+}
+
+func interpret(c *config) (*Settings, error) {
+	warnOfLiterals(c)
 	resolveProviders(c)
 	s := &Settings{Brokers: readBrokers(c), Consumer: readConsumer(c)}
 
@@ -74,6 +90,9 @@ func interpret(entries []entry) (*Settings, error) {
 		return nil, c.err
 	}
 	s.Warnings = c.warnings
+	if more := len(s.Warnings) - maxWarnings; more > 0 {
+		s.Warnings = append(s.Warnings[:maxWarnings], fmt.Sprintf("and %d more settings have no effect", more))
+	}
 	s.options = func() []kgo.Opt { return slices.Clone(options) }
 	return s, nil
 }

@@ -118,7 +118,8 @@ func TestBadSettingsNameLineAndCause(t *testing.T) {
 		"security.protocol=SASL_SSL":                                      "set sasl.mechanism",
 		"security.protocol=SSL\\\nx=" + secret:                            "must be one of",
 		plainLogin + "sasl.mechanism=GSSAPI":                              "Kerberos",
-		plainLogin + "sasl.password=" + secret:                            "needs a user name and a password",
+		plainLogin + "sasl.password=" + secret:                            "needs a user name",
+		`{"bootstrap.servers": "a:1"}`:                                    "is not a properties file",
 		plainLogin + plainJAAS + `password="` + secret:                    "quote that is not closed",
 		plainLogin + plainJAAS + "\npassword=" + secret + ";":             ":3: sasl.jaas.config must end with a semicolon",
 		plainLogin + plainJAAS + "username=u password=my " + secret + ";": "option (number 3)",
@@ -149,6 +150,18 @@ func TestKeysWithoutEffectWarn(t *testing.T) {
 	}
 	if !slices.EqualFunc(s.Warnings, want, strings.Contains) {
 		t.Errorf("got %q", s.Warnings)
+	}
+}
+
+func TestLikelySlipsWarn(t *testing.T) {
+	for text, want := range map[string]string{
+		"# nothing":               "holds no settings",
+		"group.id=billing # prod": "includes the # and all after it",
+		"client.id='me'":          "includes the quotes",
+	} {
+		if got := load(t, text).Warnings; len(got) != 1 || !strings.Contains(got[0], want) {
+			t.Errorf("%s: got %q", text, got)
+		}
 	}
 }
 

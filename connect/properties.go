@@ -81,7 +81,7 @@ func parseLines(name string, lines []string, literal bool) ([]entry, error) {
 		if key == "" && value == "" {
 			continue
 		}
-		e := entry{key: key, value: value, where: where}
+		e := entry{key: key, value: value, where: where, assigned: strings.TrimRight(joined.String(), blanks) != key}
 		if !literal {
 			var keyErr, valueErr error
 			e.key, keyErr = unescape(key)

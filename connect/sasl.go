@@ -91,8 +91,11 @@ func either(c *config, key string, jaas *config, option string) string {
 func readPasswordLogin(c, jaas *config, mechanism string) sasl.Mechanism {
 	user := either(c, "sasl.username", jaas, "username")
 	password := either(c, "sasl.password", jaas, "password")
-	if user == "" || password == "" {
-		c.failf(c.peek("sasl.mechanism"), "needs a user name and a password: set sasl.username and sasl.password, or username and password in sasl.jaas.config")
+	if user == "" {
+		c.failf(c.peek("sasl.mechanism"), "needs a user name: set sasl.username, or username in sasl.jaas.config")
+	}
+	if password == "" {
+		c.failf(c.peek("sasl.mechanism"), "needs a password: set sasl.password, or password in sasl.jaas.config")
 	}
 	if mechanism == mechanismPlain {
 		return plain.Auth{User: user, Pass: password}.AsMechanism()

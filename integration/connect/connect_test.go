@@ -151,7 +151,7 @@ func TestSecuredCluster(t *testing.T) {
 
 	for name, c := range map[string]struct{ broker, properties, override, want string }{
 		"a wrong SCRAM password":          {login, scram, "sasl.password=not" + secret, "check the user name and password"},
-		"a wrong PLAIN password":          {open, password, "sasl.password=not" + secret, "check the user name and password"},
+		"a wrong PLAIN password":          {open, password, "sasl.password=not" + secret, "Invalid username or password"},
 		"an expired token":                {open, oidc + "late", "", "rejected the credentials"},
 		"an untrusted broker":             {login, scram, "ssl.ca.location=" + save(t, stranger.CertPEM()), `certificate (issued by "CN=Test CA") is not trusted`},
 		"plaintext to a TLS port":         {login, "", "", "expects TLS"},

@@ -3,6 +3,7 @@
 package diagnose
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -33,8 +34,8 @@ func Explainedf(cause error, format string, args ...any) error {
 // and its fix. The result wraps err. Any other error, nil included, and one
 // that is explained already, is returned as it is.
 func Explain(err error) error {
-	if err == nil {
-		return nil
+	if err == nil || errors.Is(err, context.Canceled) {
+		return err
 	}
 	if _, done := errors.AsType[*explained](err); done {
 		return err
@@ -51,6 +52,7 @@ const (
 	tlsMissing    = "the port expects TLS but the client spoke plaintext: set security.protocol to SSL or SASL_SSL"
 	tlsUnexpected = "the client spoke TLS but the port does not: set security.protocol to PLAINTEXT or SASL_PLAINTEXT, or use the TLS port"
 	saslMissing   = "the broker hung up on the first request, as it does when it requires SASL: set security.protocol to SASL_SSL or SASL_PLAINTEXT, with sasl.mechanism and credentials"
+	hungUpAtOnce  = "the port hung up without answering: if it expects TLS or requires SASL, set security.protocol to match; if not, check that it is a Kafka port"
 	notKafka      = "what answers is not a Kafka broker: check the port"
 	giveClientKey = "ssl.keystore.location, or ssl.certificate.location and ssl.key.location"
 )
@@ -58,7 +60,7 @@ const (
 func describeSASL(err error) string {
 	switch {
 	case errors.Is(err, kerr.SaslAuthenticationFailed):
-		said, _, _ := strings.Cut(err.Error(), kerr.SaslAuthenticationFailed.Error())
+		_, said, _ := strings.Cut(err.Error(), kerr.SaslAuthenticationFailed.Error())
 		if said = strings.Trim(said, ": "); said != "" {
 			said = fmt.Sprintf(" (%.200s)", said)
 		}
@@ -109,7 +111,7 @@ func describeProtocol(err error) string {
 		case strings.Contains(e.Error(), "after a dial"):
 			return tlsUnexpected
 		case strings.Contains(e.Error(), "api versions"):
-			return "the port hung up without answering: if it expects TLS, set security.protocol to SSL or SASL_SSL; if not, check that it is a Kafka port"
+			return hungUpAtOnce
 		default:
 			return saslMissing
 		}

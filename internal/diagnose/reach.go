@@ -126,7 +126,7 @@ func describeFailure(cl *kgo.Client, err error) string {
 		case len(mechanisms) > 0 && describeProtocol(err) == "":
 			return "the broker hung up during authentication: check security.protocol, sasl.mechanism and the credentials"
 		case describeProtocol(err) == "":
-			return "the port hung up without answering: check security.protocol (TLS or SASL may be missing) and that it is a Kafka port"
+			return hungUpAtOnce
 		}
 	}
 	if e, ok := errors.AsType[*explained](Explain(err)); ok {

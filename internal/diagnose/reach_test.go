@@ -180,7 +180,7 @@ func TestReachReportsCancellationAsItIs(t *testing.T) {
 func TestExplain(t *testing.T) {
 	for want, cause := range map[string]error{
 		"cannot resolve the host kafak (no such host)": &net.DNSError{Name: "kafak", Err: "no such host"},
-		"rejected the credentials (bad  [2J user)":     fmt.Errorf("bad\n\x1b[2J user: %w", kerr.SaslAuthenticationFailed),
+		"rejected the credentials (bad  [2J user)":     fmt.Errorf("%w: bad\n\x1b[2J user", kerr.SaslAuthenticationFailed),
 		"does not offer this SASL mechanism":           kerr.UnsupportedSaslMechanism,
 		"the port does not use it":                     kerr.IllegalSaslState,
 	} {
@@ -191,6 +191,10 @@ func TestExplain(t *testing.T) {
 		if again := diagnose.Explain(fmt.Errorf("reading: %w", got)); again.Error() != "reading: "+got.Error() {
 			t.Errorf("explained twice: %v", again)
 		}
+	}
+	cancelled := &net.OpError{Op: "dial", Addr: &net.TCPAddr{}, Err: context.Canceled}
+	if got := diagnose.Explain(cancelled); got.Error() != cancelled.Error() {
+		t.Errorf("a cancelled dial became %v", got)
 	}
 	if got := diagnose.Explain(io.EOF); got.Error() != "EOF" || diagnose.Explain(nil) != nil {
 		t.Errorf("an unrelated error became %v", got)

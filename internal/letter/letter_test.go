@@ -93,7 +93,8 @@ func TestTheSourceRecordIsNotModified(t *testing.T) {
 func TestHeadersDoNotPileUp(t *testing.T) {
 	rec := order()
 	for range 50 {
-		rec.Headers = append(New("dead", rec, failure).Headers, kgo.RecordHeader{Key: HeaderReplayOf})
+		rec.Headers = New("dead", rec, failure).Headers
+		rec.Headers = append(rec.Headers, kgo.RecordHeader{Key: HeaderReplayOf})
 	}
 	if got, want := New("dead", rec, failure), New("dead", order(), failure); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %q", got.Headers)

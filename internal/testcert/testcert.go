@@ -33,7 +33,7 @@ func AsCA(c *x509.Certificate) {
 
 // Issue signs a certificate for a client, or for a server on 127.0.0.1, after
 // the edits have changed its template.
-func (ca Pair) Issue(t testing.TB, name string, edits ...func(*x509.Certificate)) Pair {
+func (p Pair) Issue(t testing.TB, name string, edits ...func(*x509.Certificate)) Pair {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	check(t, err)
@@ -47,6 +47,7 @@ func (ca Pair) Issue(t testing.TB, name string, edits ...func(*x509.Certificate)
 	for _, edit := range edits {
 		edit(template)
 	}
+	ca := p
 	if ca.Cert == nil {
 		ca = Pair{template, key}
 	}
