@@ -55,6 +55,17 @@ func (a *Admin) loadLayout(ctx context.Context, topics []string) (layout, error)
 	return loaded, nil
 }
 
+// loadTopicNames maps ids to names, and is empty if the cluster cannot be asked.
+func (a *Admin) loadTopicNames(ctx context.Context) map[[16]byte]string {
+	names := map[[16]byte]string{}
+	if response, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, a.client); err == nil {
+		for _, t := range response.Topics {
+			names[t.TopicID] = orEmpty(t.Topic)
+		}
+	}
+	return names
+}
+
 func (l layout) checkTopic(name string) error {
 	switch err := l[name].err; {
 	case isUnknownTopic(err):

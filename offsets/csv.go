@@ -47,8 +47,9 @@ type columns struct {
 	first, end int
 }
 
-func readCSV(r io.Reader) ([]Commit, error) {
-	rows, err := textfile.NewCSV(r, mostRowBytes, 0)
+// readCSV guesses the separator if it is 0.
+func readCSV(r io.Reader, separator rune) ([]Commit, error) {
+	rows, err := textfile.NewCSV(r, mostRowBytes, separator)
 	if err != nil {
 		return nil, err
 	}

@@ -25,6 +25,7 @@ var (
 	errFileTooLarge  = fmt.Errorf("the file has more than %d MiB or %d offsets", mostFileBytes>>20, mostFileCommits)
 	errNoOffsets     = errors.New("the file has no offsets")
 	startsLikeObject = regexp.MustCompile(`^\s*\{\s*"`)
+	startsLikeExport = regexp.MustCompile(`^[^\r\n]*,"?[\w.-]+"?,\d+,-?\d+(\r|\n|$)`)
 )
 
 // ReadCommits reads a file of [WriteSnapshot], or CSV in either shape of Kafka's
@@ -34,15 +35,20 @@ var (
 // and a million offsets.
 func ReadCommits(r io.Reader) ([]Commit, error) {
 	text := bufio.NewReader(textfile.Decode(&boundedReader{r: r, left: mostFileBytes}))
-	start, err := text.Peek(256)
+	start, err := text.Peek(text.Size())
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	read := readCSV
-	if startsLikeObject.Match(start) {
-		read = readSnapshot
+	var commits []Commit
+	switch {
+	case startsLikeObject.Match(start):
+		commits, err = readSnapshot(text)
+	case startsLikeExport.Match(start):
+		// Guessing the separator would go wrong on a group such as "a;b;c;d;e".
+		commits, err = readCSV(text, ',')
+	default:
+		commits, err = readCSV(text, 0)
 	}
-	commits, err := read(text)
 	if err == nil && len(commits) == 0 {
 		return nil, errNoOffsets
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -77,7 +78,7 @@ func (a *Admin) List(ctx context.Context) ([]Listing, error) {
 func (a *Admin) loadMembers(ctx context.Context, names []string) map[string]*Group {
 	groups := make(map[string]*Group, len(names))
 	for _, name := range names {
-		groups[name] = &Group{Listing: Listing{Name: name, State: stateDead}, Err: errNoAnswer}
+		groups[name] = &Group{Listing: Listing{Name: name, State: stateDead}}
 	}
 	// Each kind of group answers "not found" to the request of another kind.
 	missing := func() []string {
@@ -85,9 +86,9 @@ func (a *Admin) loadMembers(ctx context.Context, names []string) map[string]*Gro
 			return groups[name].Err != nil || groups[name].State != stateDead
 		})
 	}
-	a.describeClassic(ctx, names, groups)
+	a.describeConsumer(ctx, names, groups)
 	if rest := missing(); len(rest) > 0 {
-		a.describeConsumer(ctx, rest, groups)
+		a.describeClassic(ctx, rest, groups)
 	}
 	if rest := missing(); len(rest) > 0 {
 		a.describeFromListing(ctx, rest, groups)
@@ -102,6 +103,9 @@ func (a *Admin) loadMembers(ctx context.Context, names []string) map[string]*Gro
 }
 
 func (a *Admin) describeClassic(ctx context.Context, names []string, groups map[string]*Group) {
+	for _, name := range names {
+		groups[name].Err = errNoAnswer
+	}
 	request := kmsg.NewPtrDescribeGroupsRequest()
 	request.Groups = names
 	for _, shard := range a.client.RequestSharded(ctx, request) {
@@ -154,13 +158,14 @@ func withClassicAssignment(m Member, protocolType string, subscription, assignme
 }
 
 func (a *Admin) describeConsumer(ctx context.Context, names []string, groups map[string]*Group) {
+	// Kafka names the topics of an assignment. The embedded broker gives only their ids.
+	topicNames := sync.OnceValue(func() map[[16]byte]string { return a.loadTopicNames(ctx) })
 	request := kmsg.NewPtrConsumerGroupDescribeRequest()
 	request.Groups = names
 	for _, shard := range a.client.RequestSharded(ctx, request) {
 		response, ok := shard.Resp.(*kmsg.ConsumerGroupDescribeResponse)
 		if shard.Err != nil || !ok {
-			// Brokers before 4.0 lack the request. After any other failure the
-			// listing still tells that the group exists, and its state.
+			// Brokers before 4.0 lack the request. Any other failure meets the classic one too.
 			continue
 		}
 		for _, described := range response.Groups {
@@ -173,12 +178,12 @@ func (a *Admin) describeConsumer(ctx context.Context, names []string, groups map
 				continue
 			}
 			g.State, g.Type, g.ProtocolType, g.Assignor = described.State, typeConsumer, protocolConsumer, described.AssignorName
-			g.Epoch, g.TargetEpoch = described.Epoch, described.AssignmentEpoch
+			g.Coordinator, g.Epoch, g.TargetEpoch = brokerOf(shard.Meta), described.Epoch, described.AssignmentEpoch
 			for _, m := range described.Members {
 				g.Members = append(g.Members, Member{
 					ID: m.MemberID, InstanceID: orEmpty(m.InstanceID), ClientID: m.ClientID, Host: m.ClientHost,
 					Topics: m.SubscribedTopics, Epoch: m.MemberEpoch, Classic: response.Version >= 1 && m.MemberType == 0,
-					Assignment: flattenAssignment(m.Assignment), Target: flattenAssignment(m.TargetAssignment),
+					Assignment: flattenAssignment(m.Assignment, topicNames), Target: flattenAssignment(m.TargetAssignment, topicNames),
 				})
 			}
 		}
@@ -204,10 +209,15 @@ func errorUnlessNotFound(code int16) error {
 	return kerr.ErrorForCode(code)
 }
 
-func flattenAssignment(assignment kmsg.Assignment) []TopicPartition {
+func flattenAssignment(assignment kmsg.Assignment, topicNames func() map[[16]byte]string) []TopicPartition {
 	var flat []TopicPartition
 	for _, t := range assignment.TopicPartitions {
-		flat = appendPartitions(flat, t.Topic, t.Partitions)
+		if t.Topic == "" {
+			t.Topic = topicNames()[t.TopicID]
+		}
+		if t.Topic != "" {
+			flat = appendPartitions(flat, t.Topic, t.Partitions)
+		}
 	}
 	slices.SortFunc(flat, TopicPartition.compare)
 	return flat
