@@ -40,9 +40,11 @@ func Resume(c checkpoint.Checkpoint, order checkpoint.Order, log Log) (checkpoin
 		doubt |= FrontierPastEnd
 		c = c.Cut(c.Offset)
 	}
-	if cut, known := partingPoint(c, log); known && cut < c.Frontier {
-		doubt |= LogCut
-		c = c.Cut(cut)
+	if cut, known := partingPoint(c, log); known {
+		if cut < c.Frontier {
+			doubt |= LogCut
+		}
+		c = c.Cut(cut) // failures may lie past the frontier too
 	}
 	if c.Offset > log.End {
 		doubt |= OffsetPastEnd

@@ -17,14 +17,20 @@ const (
 
 	// verdictWait is how long a record that is out of attempts waits to learn
 	// whether its last failure was the first sign of an outage.
-	verdictWait = time.Second
+	// It waits longer, up to maxVerdictWait, while evidence is still coming in.
+	verdictWait    = time.Second
+	maxVerdictWait = time.Minute
+
+	// An outage that lasts this long may be no more than a few stuck keys that fill the memory.
+	longOutage = 30 * time.Second
 )
 
 // breaker tells an outage of one topic's downstream from poison records.
 // Tickets serve as its clock: they say which attempt started after which.
 type breaker struct {
-	s       *Scheduler
-	topic   string
+	s     *Scheduler
+	topic string
+	// running counts the lanes with an attempt whose verdict is still to come.
 	running int
 
 	// doubts holds the records whose latest failure no later attempt has
@@ -33,15 +39,48 @@ type breaker struct {
 	// The evidence since the last success. Each success begins a round.
 	round                uint64
 	unavailable, records int
+	lastVote             time.Time
 	// The latest ticket to succeed, and the latest ticket when one did.
 	successStart, successEnd uint64
 
 	open      bool
+	openedAt  time.Time
 	probeAt   time.Time
 	probeGap  time.Duration
 	openUntil uint64 // the latest ticket when it last closed
 	// window limits attempts while speed comes back after an outage; 0 is no limit.
-	window int
+	window    int
+	widenedAt time.Time
+}
+
+func (b *breaker) await(l *lane, awaited bool) {
+	switch {
+	case awaited && !l.awaited:
+		b.running++
+	case !awaited && l.awaited:
+		b.running--
+	}
+	l.awaited = awaited
+}
+
+// tick widens the window with time too, or a few slow attempts could keep it shut.
+func (b *breaker) tick() {
+	if b.window > 0 && b.s.now.After(b.widenedAt) {
+		b.widenedAt = b.s.now
+		b.widen()
+	}
+}
+
+func (b *breaker) widen() {
+	if b.window++; b.window >= b.s.limit.current {
+		b.window = 0
+	}
+}
+
+// waitsOut reports whether a partition should sit out an outage rather than drop
+// records to read on: it does until it has long run out of records to probe with.
+func (b *breaker) waitsOut(p *Partition) bool {
+	return b.open && (p.ready.Len() > 0 || b.s.now.Sub(b.openedAt) < longOutage)
 }
 
 func (b *breaker) admits() bool {
@@ -84,9 +123,7 @@ func (b *breaker) succeeded(ticket uint64) {
 		}
 	}
 	if b.window > 0 {
-		if b.window++; b.window >= s.limit.current {
-			b.window = 0
-		}
+		b.widen()
 	}
 	if b.open {
 		b.open, b.openUntil, b.window = false, s.ticket, max(4, s.limit.current/8)
@@ -108,7 +145,7 @@ func (b *breaker) failed(e *entry, ticket uint64, verdict Verdict, spent bool) {
 		}
 		return
 	}
-	if f.lastTicket = ticket; f.doubt == nil {
+	if f.lastTicket, f.last = ticket, b.s.now; f.doubt == nil {
 		f.doubt = b.doubts.PushBack(e)
 	} else {
 		b.doubts.MoveToBack(f.doubt)
@@ -120,13 +157,38 @@ func (b *breaker) failed(e *entry, ticket uint64, verdict Verdict, spent bool) {
 	case b.suspects(e):
 	case verdict == Unavailable:
 		b.unavailable++
+		b.lastVote = b.s.now
 	case f.votedIn != b.round+1:
-		f.votedIn = b.round + 1
+		f.votedIn, b.lastVote = b.round+1, b.s.now
 		b.records++
 	}
 	// Failures tend to come back sooner than successes, so they prove nothing
 	// until they outnumber the attempts that are still out.
 	if (b.unavailable >= unavailableToOpen || b.records >= recordsToOpen) && b.unavailable+b.records >= b.running {
+		b.trip(f.text)
+	}
+}
+
+// deliberate is the last word before a record that is out of attempts is given
+// up on, if no later attempt has succeeded. Calls from before an outage may go
+// on succeeding for a while, so that its failures never come in a row.
+func (b *breaker) deliberate(f *failure) {
+	now := b.s.now
+	if !f.doomed || f.doubt == nil || f.due.After(now) {
+		return
+	}
+	if (b.running > 0 || now.Sub(b.lastVote) < verdictWait) && now.Sub(f.last) < maxVerdictWait {
+		f.due = now.Add(verdictWait / 4)
+		return
+	}
+	const mostAsked = 8 * recordsToOpen
+	witnesses := 0
+	for asked, doubt := 0, b.doubts.Back(); asked < mostAsked && doubt != nil; asked, doubt = asked+1, doubt.Prev() {
+		if !b.suspects(doubt.Value.(*entry)) {
+			witnesses++
+		}
+	}
+	if witnesses >= recordsToOpen {
 		b.trip(f.text)
 	}
 }
@@ -146,7 +208,7 @@ func (b *breaker) suspects(e *entry) bool {
 
 func (b *breaker) trip(text string) {
 	s := b.s
-	b.open, b.window = true, 0
+	b.open, b.openedAt, b.window = true, s.now, 0
 	b.probeGap, b.probeAt = firstProbeGap, s.now.Add(firstProbeGap)
 	for b.doubts.Len() > 0 {
 		e := b.doubts.Front().Value.(*entry)

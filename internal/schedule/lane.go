@@ -41,7 +41,8 @@ type lane struct {
 	count      int
 	bytes      int64
 	state      laneState
-	running    int // more than 1 only in a batch of one key
+	running    int  // more than 1 only in a batch of one key
+	awaited    bool // counted in breaker.running
 	started    time.Time
 	wake       time.Time
 
@@ -133,6 +134,10 @@ func (s *Scheduler) reroute(l *lane) {
 func (s *Scheduler) route(l *lane) {
 	p, e := l.partition, l.head
 	lingered := l.state == lingering
+	if e != nil && e.fail != nil {
+		l.state = empty // so that a breaker that opens now leaves the routing to us
+		p.breaker.deliberate(e.fail)
+	}
 	switch {
 	case e == nil && l.held:
 		l.state = empty

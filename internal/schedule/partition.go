@@ -117,7 +117,7 @@ func (p *Partition) Stop() {
 // Narrow is Stop, except that records below a finished one still run. That
 // closes the holes which make a checkpoint large.
 func (p *Partition) Narrow() {
-	if p.mode == active {
+	if p.mode == active || p.mode == narrowing {
 		p.mode = narrowing
 		p.s.replan = true
 	} else {

@@ -17,19 +17,23 @@ func (p *Partition) pick(joining bool) *lane {
 		if l == nil {
 			return nil
 		}
-		if !p.tooOld(l.head) {
+		switch {
+		case p.tooOld(l.head):
+			p.skip(l)
+		case l.head.Payload == nil: // evicted while it was due
+			p.s.route(l)
+		default:
 			p.skipped.broken = true
 			p.breaker.dispatched()
 			return l
 		}
-		p.skip(l)
 	}
 }
 
 // choose alternates between retries and new records, so neither starves the other.
 func (p *Partition) choose(joining bool) *lane {
 	if p.breaker.open {
-		return p.probe()
+		return p.probe(joining)
 	}
 	if p.retries.len == 0 || joining && (*p.retries.at(0)).head.fail.alone {
 		return p.untried()
@@ -39,7 +43,10 @@ func (p *Partition) choose(joining bool) *lane {
 			return l
 		}
 	}
-	return p.retry()
+	if l := p.retry(joining); l != nil {
+		return l
+	}
+	return p.untried()
 }
 
 func (p *Partition) untried() *lane {
@@ -54,10 +61,10 @@ func (p *Partition) untried() *lane {
 	return heap.Pop(&p.ready).(*lane)
 }
 
-func (p *Partition) retry() *lane {
+func (p *Partition) retry(joining bool) *lane {
 	for range p.retries.len {
 		l := p.retries.pop()
-		if p.mode != narrowing || l.head.Offset < p.finishedTo {
+		if (p.mode != narrowing || l.head.Offset < p.finishedTo) && (!joining || !l.head.fail.alone) {
 			return l
 		}
 		p.retries.push(l)
@@ -67,8 +74,8 @@ func (p *Partition) retry() *lane {
 
 // probe prefers an untried record from anywhere in memory: the next in line may
 // be one more of a long run of poison.
-func (p *Partition) probe() *lane {
-	if p.mode != active {
+func (p *Partition) probe(joining bool) *lane {
+	if p.mode != active || joining {
 		return nil
 	}
 	for p.examine() {
@@ -77,7 +84,7 @@ func (p *Partition) probe() *lane {
 	if p.ready.Len() > 0 {
 		return heap.Remove(&p.ready, p.s.random.IntN(p.ready.Len())).(*lane)
 	}
-	return p.retry()
+	return p.retry(false)
 }
 
 func (p *Partition) tooOld(e *entry) bool {

@@ -134,7 +134,7 @@ func (s *Scheduler) next(joining bool) (Task, bool) {
 func (s *Scheduler) start(e *entry) Task {
 	l := e.lane
 	l.state, l.started = running, s.now
-	l.partition.breaker.running++
+	l.partition.breaker.await(l, true)
 	s.pace.spend(s.now)
 	return s.issue(e, e.attempts()+1)
 }
@@ -169,10 +169,12 @@ func (s *Scheduler) advance(now time.Time) {
 func (s *Scheduler) Tick(now time.Time) {
 	s.advance(now)
 	s.relieve()
+	s.limit.tick(now, s.slots)
 	for i := range s.partitions {
 		// The start rotates, so that probes of an outage do too.
 		p := s.partitions[(i+int(s.ticket%uint64(len(s.partitions))))%len(s.partitions)]
 		p.reportSkipped(false)
+		p.breaker.tick()
 		if p.inbox.len > 0 || p.ready.Len() > 0 || p.retries.len > 0 {
 			s.list(p)
 		}

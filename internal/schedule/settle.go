@@ -29,6 +29,7 @@ type failure struct {
 
 	// For the breaker: the tickets of the first and the latest failed attempt.
 	firstTicket, lastTicket uint64
+	last                    time.Time
 	inherited               bool
 	refundable              int
 	doubt                   *list.Element
@@ -61,8 +62,8 @@ func (s *Scheduler) Settle(t Task, outcome Outcome, now time.Time) bool {
 	e.ticket, e.timedOut = 0, false
 	l.running--
 	p.running--
-	if l.state == running {
-		p.breaker.running--
+	if l.running == 0 {
+		p.breaker.await(l, false)
 	}
 	if p.mode == dropped {
 		if l.state == running && l.keyed {
@@ -79,7 +80,7 @@ func (s *Scheduler) Settle(t Task, outcome Outcome, now time.Time) bool {
 	case e != l.head: // an earlier record of its batch did not finish
 	case outcome.Verdict == Acked:
 		s.counts.Acked++
-		s.limit.observe(now.Sub(l.started), false)
+		s.limit.succeeded(now, l.started)
 		p.finish(l)
 		p.breaker.succeeded(t.ticket)
 	default:
@@ -102,6 +103,7 @@ func (s *Scheduler) TimeOut(t Task, text string, now time.Time) {
 		return
 	}
 	s.now, e.timedOut = now, true
+	t.Partition.breaker.await(e.lane, false)
 	s.fail(e, t.ticket, Outcome{Verdict: Failed, Error: text})
 }
 
@@ -140,7 +142,9 @@ func (s *Scheduler) fail(e *entry, ticket uint64, outcome Outcome) {
 		}
 		return
 	}
-	s.limit.observe(s.now.Sub(e.lane.started), true)
+	if !b.excuses(ticket) {
+		s.limit.failed(s.now)
+	}
 	spent := outcome.Verdict == Failed && !b.excuses(ticket)
 	if spent {
 		f.attempts++

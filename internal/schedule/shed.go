@@ -35,7 +35,7 @@ func (s *Scheduler) relieve() {
 		return
 	}
 	for _, p := range s.partitions {
-		if p.liveBytes >= m.assured && !p.breaker.open {
+		if p.liveBytes >= m.assured && !p.breaker.waitsOut(p) {
 			p.shedLanes()
 		}
 	}
@@ -58,7 +58,7 @@ func (p *Partition) crowdedTooLong() bool {
 	if p.crowdedSince.IsZero() || p.s.now.Sub(p.crowdedSince) < patience {
 		return false
 	}
-	if p.mayExamine() || p.inbox.len == 0 || p.mode != active || p.breaker.open {
+	if p.mayExamine() || p.inbox.len == 0 || p.mode != active || p.breaker.waitsOut(p) {
 		p.crowdedSince = time.Time{}
 		return false
 	}
@@ -152,7 +152,7 @@ func (p *Partition) reportEvicted(count int64) {
 // evict drops the content of a lane's first record if it is waiting for a retry.
 func (s *Scheduler) evict(l *lane) bool {
 	e := l.head
-	if l.state != waiting || e.Payload == nil || e.Size <= evictedCost {
+	if l.state != waiting && l.state != due || e.Payload == nil || e.Size <= evictedCost {
 		return false
 	}
 	e.fail.key, e.fail.evicted = e.key(), true
