@@ -183,7 +183,7 @@ func TestTransactions(t *testing.T) {
 }
 
 func TestCompactionGaps(t *testing.T) {
-	f := setUp(t, map[string]string{"cleanup.policy": "compact", "retention.ms": "-1"})
+	f := setUp(t, map[string]string{"cleanup.policy": "compact"})
 	for _, keys := range []string{"ab", "ccc", "ccc", "c", "d"} {
 		f.write(f.client, keys)
 	}

@@ -86,7 +86,11 @@ func (cfg Config) options() ([]kfake.Opt, error) {
 	if err != nil {
 		return nil, err
 	}
-	configs := map[string]string{"group.consumer.heartbeat.interval.ms": "100"}
+	configs := map[string]string{
+		"group.consumer.heartbeat.interval.ms": "100",
+		// kfake would apply its default of a week to compacted topics too.
+		"log.retention.ms": "-1",
+	}
 	maps.Copy(configs, cfg.BrokerConfigs)
 	opts := []kfake.Opt{
 		kfake.NumBrokers(brokers),

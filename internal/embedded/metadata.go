@@ -27,7 +27,7 @@ func limitMetadata(cluster *kfake.Cluster, limit int) {
 	cluster.ControlKey(kmsg.TxnOffsetCommit.Int16(), m.inspect)
 }
 
-func (m *metadataLimit) inspect(req kmsg.Request) (kmsg.Response, error, bool) { //nolint:revive,staticcheck // kfake's signature
+func (m *metadataLimit) inspect(req kmsg.Request) (kmsg.Response, error, bool) { //nolint:revive // kfake's signature
 	var faults []kfake.Fault
 	check := func(topic string, id [16]byte, partition int32, metadata *string) {
 		if metadata == nil || !m.tooLong(*metadata) {

@@ -2,6 +2,7 @@ package recordio
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -150,17 +151,15 @@ func isEnvelope(line []byte) bool {
 }
 
 func parseEnvelope(line []byte) (*kgo.Record, error) {
-	if err := checkJSON(line); err != nil {
-		return nil, err
-	}
+	line = bytes.TrimSpace(line)
 	var e Envelope
 	dec := json.NewDecoder(bytes.NewReader(line))
 	dec.DisallowUnknownFields()
-	if err := dec.Decode(&e); err != nil {
-		return nil, describeEnvelopeError(err)
+	err := dec.Decode(&e)
+	if err != nil || dec.InputOffset() != int64(len(line)) || !utf8.Valid(line) {
+		return nil, cmp.Or(checkJSON(line), describeEnvelopeError(err))
 	}
 	r := &kgo.Record{Partition: NoPartition}
-	var err error
 	if r.Key, r.Value, err = e.bytes(); err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package recordio
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -24,16 +25,13 @@ var errNotUTF8 = errors.New("the text is not UTF-8: save it as UTF-8, or name it
 
 func parseJSONLine(line []byte, keyField string) (*kgo.Record, error) {
 	line = bytes.TrimSpace(line)
-	if err := checkJSON(line); err != nil {
-		return nil, err
-	}
 	record := &kgo.Record{Partition: NoPartition, Value: bytes.Clone(line)}
 	if keyField == "" {
-		return record, nil
+		return record, checkJSON(line)
 	}
 	raw, err := field(line, keyField)
-	if err != nil {
-		return nil, err
+	if err != nil || !utf8.Valid(line) {
+		return nil, cmp.Or(checkJSON(line), err)
 	}
 	if raw[0] == '{' || raw[0] == '[' {
 		return nil, fmt.Errorf("key field %q is an object or an array: name a string or a number inside it, as in %s.id", keyField, keyField)

@@ -52,7 +52,7 @@ type Options struct {
 	KeepBlank bool
 	// Separator is the CSV separator. 0 detects it.
 	Separator rune
-	// Warn, if set, is told of rows that were passed over as titles.
+	// Warn, if set, is told of CSV rows that were passed over as titles or may not be data.
 	Warn func(message string)
 }
 

@@ -86,6 +86,14 @@ func TestCSVAsSpreadsheetsSaveIt(t *testing.T) {
 	}
 }
 
+func TestRowsThatMayNotBeDataAreSentWithAWarning(t *testing.T) {
+	var warnings []string
+	got, err := readAll("id,price\n,EUR\n1,2\n,3\nTotal,5\n", Options{Format: CSV, Key: "id", Warn: func(w string) { warnings = append(warnings, w[:6]) }})
+	if err != nil || len(got) != 4 || !slices.Equal(warnings, []string{"line 2", "line 5"}) {
+		t.Errorf("%q, warnings %q, %v", spell(got), warnings, err)
+	}
+}
+
 func TestBadInputNamesItsLineAndCause(t *testing.T) {
 	records, csv := Options{Format: Records}, Options{Format: CSV}
 	for _, c := range []struct {
@@ -107,8 +115,8 @@ func TestBadInputNamesItsLineAndCause(t *testing.T) {
 		{records, `{"value_base64":"!"}`, "base64"},
 		{records, `{"value":"v"} {"value":"w"}`, "not JSON"},
 		{records, `{"value":"v","headers":[{"value":"w"}]}`, `header 1: there is no "key"`},
-		{csv, "a,b\n1,2\n1,2,3\n4,5", "line 3: the row has 3 cells and the header 2"},
-		{csv, "a,b\n1,2\n1\n", "line 3: the row has 1 cells"},
+		{csv, "a,b\n1,2\n1,2,3\n4,5", "line 3: the header has 2 cells and this row 3"},
+		{csv, "a,b\n1,2\n1\n", "line 3: the header has 2 cells and this row 1"},
 		{csv, "a,a\n1,2", "two columns"},
 		{csv, ",b\n1,2", "line 2: column 1 has a value but no name"},
 		{csv, "1,2\n3,4", "add a header row"},

@@ -35,6 +35,8 @@ type table struct {
 	keyColumn int
 	line      int
 
+	sawTotal, sawEmptyKey bool
+
 	buf     bytes.Buffer
 	encoder *json.Encoder
 }
@@ -51,8 +53,8 @@ func (t *table) next() (*kgo.Record, error) {
 	}
 	t.line = r.line
 	if len(r.cells) < len(t.names) || len(trimBlank(r.cells)) > len(t.names) {
-		return nil, textfile.Errorf(r.line, "the row has %d cells and the header %d, when split at %q: check its quotes, or give --separator",
-			len(r.cells), len(t.names), t.csv.Separator())
+		return nil, textfile.Errorf(r.line, "the header has %d cells and this row %d, when split at %q: check its quotes, or give --separator",
+			len(t.names), len(r.cells), t.csv.Separator())
 	}
 	t.buf.Reset()
 	opener := byte('{')
@@ -72,7 +74,26 @@ func (t *table) next() (*kgo.Record, error) {
 	if t.opts.Key != "" {
 		record.Key = append([]byte{}, r.cells[t.keyColumn]...)
 	}
+	t.noteOddRow(r)
 	return record, nil
+}
+
+// noteOddRow warns, once for each kind, of rows that may be a report's totals or units and not data.
+func (t *table) noteOddRow(r row) {
+	if first := strings.TrimSuffix(r.cells[0], ":"); !t.sawTotal && (strings.EqualFold(first, "total") || strings.EqualFold(first, "grand total")) {
+		t.sawTotal = true
+		t.warnf("line %d looks like a row of totals, and becomes a record like any other", r.line)
+	}
+	if !t.sawEmptyKey && t.opts.Key != "" && r.cells[t.keyColumn] == "" {
+		t.sawEmptyKey = true
+		t.warnf("line %d has nothing in its key column; all such rows get the empty key", r.line)
+	}
+}
+
+func (t *table) warnf(format string, args ...any) {
+	if t.opts.Warn != nil {
+		t.opts.Warn(fmt.Sprintf(format, args...))
+	}
 }
 
 func (t *table) writeString(before byte, s string) {
@@ -143,9 +164,7 @@ func (t *table) findHeader() (row, error) {
 		}
 		if len(trimBlank(r.cells)) > 1 {
 			for _, title := range narrow {
-				if t.opts.Warn != nil {
-					t.opts.Warn(fmt.Sprintf("line %d: passed over %.40q as a title; the header is line %d", title.line, title.cells[0], r.line))
-				}
+				t.warnf("line %d: passed over %.40q as a title; the header is line %d", title.line, title.cells[0], r.line)
 			}
 			return r, nil
 		}

@@ -64,10 +64,10 @@ func (c *CSV) Width() int { return c.width }
 // Line returns the line on which the last row read began.
 func (c *CSV) Line() int { return c.line }
 
-// Read returns the next row, or io.EOF. Cells are not trimmed, except for spaces before them.
+// Read returns the next row, or io.EOF. Spaces around a cell are dropped unless they are inside its quotes.
 func (c *CSV) Read() ([]string, error) {
 	for {
-		c.feed.used, c.feed.start = 0, 0
+		c.feed.row, c.feed.offsets = c.feed.row[:0], c.feed.offsets[:0]
 		row, err := c.reader.Read()
 		if parse, ok := errors.AsType[*csv.ParseError](err); ok {
 			return nil, Errorf(parse.StartLine, `%w: put the cell in quotes, and write a quote inside it as ""`, parse.Err)
@@ -75,10 +75,16 @@ func (c *CSV) Read() ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		if !blank(row) {
-			c.line, _ = c.reader.FieldPos(0)
-			return row, nil
+		if blank(row) {
+			continue
 		}
+		for i, cell := range row {
+			if trimmed := strings.TrimSpace(cell); trimmed != cell && c.feed.at(c.reader.FieldPos(i)) != '"' {
+				row[i] = trimmed
+			}
+		}
+		c.line, _ = c.reader.FieldPos(0)
+		return row, nil
 	}
 }
 
@@ -137,10 +143,14 @@ type lineFeed struct {
 	lines   *Lines
 	pending []byte
 	buf     []byte
-	fed     int // whole lines so far
-	start   int // the current row's first line
-	used    int // the current row's bytes
+	fed     int    // whole lines so far
+	start   int    // the current row's first line
+	row     []byte // the current row as it was written
+	offsets []int  // where each of its lines begins
 }
+
+// at returns the byte at a position in the current row, counted as encoding/csv does.
+func (f *lineFeed) at(line, column int) byte { return f.row[f.offsets[line-f.start]+column-1] }
 
 func (f *lineFeed) Read(p []byte) (int, error) {
 	if len(f.pending) == 0 {
@@ -157,13 +167,16 @@ func (f *lineFeed) Read(p []byte) (int, error) {
 	if end := bytes.IndexByte(chunk, '\n'); end >= 0 {
 		chunk = chunk[:end+1]
 	}
-	if f.start == 0 && string(chunk) != "\n" {
+	if len(f.row) == 0 {
 		f.start = f.fed + 1
 	}
-	if f.start != 0 {
-		f.used += len(chunk)
+	if len(f.row) > 0 || string(chunk) != "\n" {
+		if f.start+len(f.offsets) == f.fed+1 {
+			f.offsets = append(f.offsets, len(f.row))
+		}
+		f.row = append(f.row, chunk...)
 	}
-	if f.used > f.lines.limit+1 {
+	if len(f.row) > f.lines.limit+1 {
 		return 0, Errorf(f.start, "the row is %w: the limit is %d bytes (is a quote left open?)", ErrTooLong, f.lines.limit)
 	}
 	if bytes.HasSuffix(chunk, []byte("\n")) {

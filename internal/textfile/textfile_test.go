@@ -96,6 +96,15 @@ func TestCSVFindsItsSeparator(t *testing.T) {
 	}
 }
 
+func TestOnlyQuotesKeepSpaces(t *testing.T) {
+	for _, separator := range []string{",", "\t"} {
+		rows, _, err := readRows(strings.ReplaceAll("\n a ,\" b\n\n\",c ,\" d \"\n", ",", separator), 100)
+		if want := [][]string{{"a", " b\n\n", "c", " d "}}; err != nil || !reflect.DeepEqual(rows, want) {
+			t.Errorf("%q, %v", rows, err)
+		}
+	}
+}
+
 func TestAnOpenQuoteIsReportedWhereItBegins(t *testing.T) {
 	for _, following := range []int{1, 1000} {
 		_, _, err := readRows("a,b\n\n1,\"oops\n"+strings.Repeat("2,3\n", following), 100)

@@ -43,8 +43,7 @@ type App struct {
 func NewApp(stdin io.Reader, stdout, stderr io.Writer) *App {
 	status := &statusWriter{w: stderr}
 	app := &App{In: stdin, Out: stdout, Err: status, Getenv: os.Getenv, stderr: status}
-	// The text handler quotes whatever is not printable, in messages and attributes alike.
-	app.Log = slog.New(slog.NewTextHandler(status, &slog.HandlerOptions{Level: &app.level}))
+	app.Log = slog.New(slog.NewTextHandler(safeLines{status}, &slog.HandlerOptions{Level: &app.level}))
 	return app
 }
 

@@ -30,6 +30,7 @@ func TestSafeEscapesWhatDrivesATerminal(t *testing.T) {
 
 func FuzzOutputIsInert(f *testing.F) {
 	f.Add("\x1b[2J\u009b\x7f\u202e\xff'\\!\n")
+	f.Add("\x7f")
 	f.Fuzz(func(t *testing.T, text string) {
 		var doc, table, log bytes.Buffer
 		_ = WriteJSONLine(&doc, text)

@@ -2,6 +2,7 @@ package cmdutil
 
 import (
 	"fmt"
+	"io"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -49,6 +50,14 @@ func Preview(data []byte, limit int) string {
 		return Safe(string(data))
 	}
 	return Safe(string(data[:end])) + "…"
+}
+
+// safeLines applies Safe to a log, which writes a line at a time. slog's own quoting lets DEL through.
+type safeLines struct{ w io.Writer }
+
+func (s safeLines) Write(line []byte) (int, error) {
+	_, err := io.WriteString(s.w, Safe(strings.TrimSuffix(string(line), "\n"))+"\n")
+	return len(line), err
 }
 
 func isPlainASCII(s string) bool {
