@@ -6,6 +6,7 @@
 package ledger
 
 import (
+	"maps"
 	"slices"
 	"sort"
 
@@ -103,6 +104,11 @@ func (l *Ledger) TakeFailure(offset int64) (checkpoint.Failure, bool) {
 	failure, ok := l.failures[offset]
 	delete(l.failures, offset)
 	return failure, ok
+}
+
+// ForgetFailures drops the inherited failures from an offset on.
+func (l *Ledger) ForgetFailures(from int64) {
+	maps.DeleteFunc(l.failures, func(offset int64, _ checkpoint.Failure) bool { return offset >= from })
 }
 
 // Snapshot starts a snapshot with all that the ledger knows, so that a

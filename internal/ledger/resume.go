@@ -50,7 +50,8 @@ func Resume(c checkpoint.Checkpoint, order checkpoint.Order, log Log) (checkpoin
 		doubt |= OffsetPastEnd
 	}
 	// From here on the checkpoint describes the log as it is now.
-	if doubt&^OrderChanged != 0 || log.SharedEpoch != c.LeaderEpoch || log.SharedEnd < c.Frontier {
+	failuresAhead := len(c.Failures) > 0 && c.Failures[len(c.Failures)-1].Offset >= c.Frontier
+	if doubt&^OrderChanged != 0 || log.SharedEpoch != c.LeaderEpoch || log.SharedEnd < c.Frontier || failuresAhead {
 		c.LeaderEpoch = log.LeaderEpoch
 	}
 	c.Order = order

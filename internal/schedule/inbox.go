@@ -66,10 +66,14 @@ func (p *Partition) Feed(b Batch) {
 		}
 		size += int64(b.Items[i].Size)
 	}
-	p.fetched = b.Next
-	if b.LeaderEpoch >= 0 {
-		p.leaderEpoch = max(p.leaderEpoch, b.LeaderEpoch)
+	if b.LeaderEpoch > p.leaderEpoch {
+		if p.leaderEpoch >= 0 {
+			// A new leader may have other records where nothing has been read yet.
+			p.ledger.ForgetFailures(max(p.fetched, p.ledger.Frontier()))
+		}
+		p.leaderEpoch = b.LeaderEpoch
 	}
+	p.fetched = b.Next
 	switch {
 	case len(b.Items) > 0:
 		p.inbox.push(b)
