@@ -85,7 +85,7 @@ func readCSV(r io.Reader, separator rune) ([]Commit, error) {
 			if titles++; shape != nil || titles > mostTitleRows || !couldBeTitle(row) {
 				return nil, cmp.Or(titleErr, err)
 			}
-			titleErr = cmp.Or(titleErr, err)
+			titleErr = cmp.Or(titleErr, fmt.Errorf("%w (a title needs a header row below it)", err))
 			continue
 		}
 		if titleErr != nil {
@@ -113,7 +113,11 @@ func firstFilled(row []string) int {
 }
 
 func couldBeTitle(row []string) bool {
-	return len(row)-firstFilled(row) < 3
+	return len(row)-firstFilled(row) < 3 || !slices.ContainsFunc(row, isDigits)
+}
+
+func isDigits(cell string) bool {
+	return cell != "" && strings.Trim(cell, "0123456789") == ""
 }
 
 var headerNoise = strings.NewReplacer(" ", "", "-", "", "_", "", ".", "")
@@ -121,7 +125,7 @@ var headerNoise = strings.NewReplacer(" ", "", "-", "", "_", "", ".", "")
 // headerColumns returns nil unless the row names a topic, a partition and an offset column.
 func headerColumns(row []string) *columns {
 	// Most rows are data, and end in a digit.
-	if last := row[len(row)-1]; strings.Trim(last, "0123456789") == "" {
+	if isDigits(row[len(row)-1]) {
 		return nil
 	}
 	names := make([]string, len(row))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/spout/spout/internal/cli/groups/grouptest"
 	"github.com/spout/spout/offsets"
@@ -36,6 +37,19 @@ func TestDescribeJoinsMembersCommitsAndLogs(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestBrokersWithoutBatchedRequestsOrTopicIDs(t *testing.T) {
+	c, _ := start(t)
+	c.Commit("g", 50)
+	c.Commit("h", 60)
+	admin := offsets.New(c.NewClient(kgo.MaxVersions(kversion.V2_6_0())))
+	groups := must(admin.DescribeMany(t.Context(), []string{"g", "h"}))
+	if err := admin.LoadTimeLag(t.Context(), groups...); err != nil || groups[0].Lag() != 50 || !groups[1].Partitions[0].Oldest.Equal(grouptest.At(60)) {
+		t.Errorf("%+v, %v", groups, err)
+	}
+	apply(t, admin, must(admin.PlanReset(t.Context(), "g", offsets.ShiftBy(-1))))
+	c.Expect("g", 49, -1, -1)
 }
 
 type requestCounter struct{ atomic.Int64 }

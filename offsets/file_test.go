@@ -35,6 +35,7 @@ var savedForms = map[string]string{
 	"tabs and spaces":  "orders \t 0\t5\n\n\norders\t1 \t1200\n",
 	"header":           "Topic,Partition,Offset\norders,0,5\norders,1,1200\n",
 	"title and header": "Saved on Monday,,\n,,\nOFFSET,note,Partition,topic\n5,,0,orders\n1200,late,1,orders\n",
+	"two header rows":  "where,,position\ntopic,partition,offset\norders,0,5\norders,1,1200\n",
 	"two offsets":      "TOPIC,PARTITION,CURRENT-OFFSET,NEW-OFFSET\norders,0,9,5\norders,1,9,1200\n",
 	"empty columns":    ",orders,0,5,,\n,orders,1,1200,,\n",
 	"comment":          "# before the deploy\norders,0,5\norders,1,1200\n",

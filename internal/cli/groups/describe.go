@@ -93,11 +93,7 @@ func (d *describer) run(ctx context.Context, admin *offsets.Admin) error {
 }
 
 func (d *describer) load(ctx context.Context, admin *offsets.Admin) (groups []offsets.Group, warning, err error) {
-	names, err := d.groups.Resolve(ctx, admin)
-	if err != nil {
-		return nil, nil, err
-	}
-	if groups, err = admin.DescribeMany(ctx, names); err != nil {
+	if groups, err = d.groups.Describe(ctx, admin); err != nil {
 		return nil, nil, err
 	}
 	if !d.groups.Several() && groups[0].Err != nil {

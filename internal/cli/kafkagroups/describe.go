@@ -31,11 +31,7 @@ func (c *command) list(ctx context.Context, admin *offsets.Admin) error {
 }
 
 func (c *command) describe(ctx context.Context, admin *offsets.Admin) error {
-	names, err := c.groups.Resolve(ctx, admin)
-	if err != nil {
-		return err
-	}
-	groups, err := admin.DescribeMany(ctx, names)
+	groups, err := c.groups.Describe(ctx, admin)
 	if err != nil {
 		return err
 	}

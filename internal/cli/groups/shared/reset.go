@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strconv"
@@ -32,10 +33,11 @@ type Reset struct {
 	allTopics bool
 	flags     *pflag.FlagSet
 
-	scope   []offsets.Selection
-	target  offsets.Target
-	file    string
-	commits []offsets.Commit
+	scope  []offsets.Selection
+	target offsets.Target
+	file   string
+	// rows are the file's, by group. Without a group column they are all under "".
+	rows map[string][]offsets.Commit
 }
 
 // AddFlags adds the scopes, the scenarios and the modes to cmd.
@@ -155,7 +157,11 @@ func (r *Reset) readFile(app *cmdutil.App, groups *GroupChoice) error {
 	if groups.Several() && slices.ContainsFunc(commits, func(c offsets.Commit) bool { return c.Group == "" }) {
 		return errors.New("it has no group column, so it can only be applied to one group")
 	}
-	r.commits, err = r.filter(app, commits, groups)
+	commits, err = r.filter(app, commits, groups)
+	r.rows = map[string][]offsets.Commit{}
+	for _, c := range commits {
+		r.rows[c.Group] = append(r.rows[c.Group], c)
+	}
 	return err
 }
 
@@ -166,11 +172,12 @@ func (r *Reset) filter(app *cmdutil.App, commits []offsets.Commit, groups *Group
 		offsets.TopicPartition
 	}
 	var kept []offsets.Commit
-	var foreign, outside, overridden int
+	var foreign []string
+	var outside, overridden int
 	seen := map[row]int64{}
 	for _, c := range commits {
 		if !groups.All && c.Group != "" && !slices.Contains(groups.Named, c.Group) {
-			foreign++
+			foreign = append(foreign, c.Group)
 			continue
 		}
 		if !InScope(r.scope, c.TopicPartition) {
@@ -185,13 +192,14 @@ func (r *Reset) filter(app *cmdutil.App, commits []offsets.Commit, groups *Group
 		seen[key], kept = c.Offset, append(kept, c)
 	}
 	switch {
-	case foreign == len(commits):
+	case len(foreign) == len(commits):
 		return nil, fmt.Errorf("no row is for group %q: the first is for %q", groups.Named[0], commits[0].Group)
 	case len(kept) == 0:
 		return nil, errors.New("no row is for a partition that --topic names")
 	}
-	if foreign > 0 {
-		app.Notef("Left out %s for other groups.", cmdutil.Count(foreign, "row"))
+	if names := Distinct(foreign); len(names) > 0 {
+		// The names show up a row whose group is misspelt.
+		app.Notef("Left out %s for %s, such as %.80q.", cmdutil.Count(len(foreign), "row"), cmdutil.Count(len(names), "other group"), names[:min(len(names), 5)])
 	}
 	if outside > 0 && r.LikeKafka {
 		app.Warnf("--from-file takes no notice of --topic: %s outside it will be applied too", cmdutil.Count(outside, "row"))
@@ -209,11 +217,8 @@ func (r *Reset) Groups(ctx context.Context, app *cmdutil.App, admin *offsets.Adm
 	if r.file == "" || !groups.All {
 		return groups.Resolve(ctx, admin)
 	}
-	names := make([]string, len(r.commits))
-	for i, c := range r.commits {
-		names[i] = c.Group
-	}
-	if names = Distinct(names); !r.LikeKafka {
+	names := slices.Sorted(maps.Keys(r.rows))
+	if !r.LikeKafka {
 		return names, nil
 	}
 	existing, err := groups.Resolve(ctx, admin)
@@ -234,7 +239,11 @@ func (r *Reset) Plan(ctx context.Context, admin *offsets.Admin, group string) (*
 	if r.file == "" {
 		return admin.PlanReset(ctx, group, r.target, r.scope...)
 	}
-	plan, err := admin.PlanImport(ctx, group, r.commits)
+	rows := slices.Concat(r.rows[""], r.rows[group])
+	if len(rows) == 0 {
+		return nil, r.inFile(fmt.Errorf("no row is for group %q", group))
+	}
+	plan, err := admin.PlanImport(ctx, group, rows)
 	if _, active := errors.AsType[*offsets.ActiveGroupError](err); active {
 		return nil, err
 	}

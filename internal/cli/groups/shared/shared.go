@@ -114,6 +114,16 @@ func (c *GroupChoice) Resolve(ctx context.Context, admin *offsets.Admin) ([]stri
 	return Names(listed), err
 }
 
+// Describe describes the chosen groups. One that vanishes after --all-groups has listed it is no error.
+func (c *GroupChoice) Describe(ctx context.Context, admin *offsets.Admin) ([]offsets.Group, error) {
+	names, err := c.Resolve(ctx, admin)
+	if err != nil {
+		return nil, err
+	}
+	groups, err := admin.DescribeMany(ctx, names)
+	return slices.DeleteFunc(groups, func(g offsets.Group) bool { return c.All && errors.Is(g.Err, offsets.ErrGroupNotFound) }), err
+}
+
 // ParseScope reads the values of --topic.
 func ParseScope(values []string) ([]offsets.Selection, error) {
 	var scope []offsets.Selection
