@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"sync/atomic"
 	"time"
 
@@ -108,7 +109,7 @@ func (o *options) copy(ctx context.Context, app *cmdutil.App, r *reader.Reader) 
 	terminal := app.OutIsTerminal()
 	if follows := (o.config.To == reader.Position{}); follows && terminal {
 		app.Notef("Waiting for new records after the last: stop with Ctrl-C, or use --until-end.")
-	} else if !follows && !terminal {
+	} else if !follows && isFile(app.Out) {
 		defer app.Progress(func() string { return "read " + cmdutil.Count(count.Load(), "record") })()
 	}
 	out := bufio.NewWriterSize(app.Out, 64<<10)
@@ -130,4 +131,14 @@ func (o *options) copy(ctx context.Context, app *cmdutil.App, r *reader.Reader) 
 			return count.Load(), err
 		}
 	}
+}
+
+// isFile is false for a pipe, whose other end may share the terminal with our progress line.
+func isFile(w io.Writer) bool {
+	f, ok := w.(*os.File)
+	if !ok {
+		return false
+	}
+	info, err := f.Stat()
+	return err == nil && info.Mode().IsRegular()
 }
