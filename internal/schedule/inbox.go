@@ -148,7 +148,8 @@ func (p *Partition) rewind() {
 // Expire accepts that the log now begins at start. Open records below it that
 // would have to be read again are reported and given up. If unread records are
 // gone too, reading goes on at resume, and the offsets jumped over are returned.
-func (p *Partition) Expire(start, resume int64) (jumped checkpoint.Run) {
+// leaderEpoch is the log's current one.
+func (p *Partition) Expire(start, resume int64, leaderEpoch int32) (jumped checkpoint.Run) {
 	if p.mode > paused {
 		return jumped
 	}
@@ -158,7 +159,7 @@ func (p *Partition) Expire(start, resume int64) (jumped checkpoint.Run) {
 		jumped = checkpoint.Run{From: position, To: resume}
 		start = resume
 	}
-	p.Feed(Batch{From: p.fetched, Next: start, LeaderEpoch: -1})
+	p.Feed(Batch{From: p.fetched, Next: start, LeaderEpoch: leaderEpoch})
 	return jumped
 }
 
