@@ -93,7 +93,7 @@ func (l layout) leader(tp TopicPartition) (int32, error) {
 	}
 	leader := l[tp.Topic].leaders[tp.Partition]
 	if leader < 0 {
-		return None, fmt.Errorf("%s has no leader: its brokers are down", tp)
+		return None, fmt.Errorf("%s has no leader: its brokers are down", tp.Label())
 	}
 	return leader, nil
 }
@@ -146,7 +146,7 @@ func (a *Admin) listOffsets(ctx context.Context, l layout, partitions []TopicPar
 	}
 	note := func(tp TopicPartition, offset int64, err error) {
 		if err != nil {
-			offset, err = None, fmt.Errorf("list the offsets of %s: %w", tp, err)
+			offset, err = None, fmt.Errorf("list the offsets of %s: %w", tp.Label(), err)
 		}
 		listed[tp] = listedOffset{offset, err}
 	}

@@ -66,7 +66,7 @@ func (a *Admin) loadCommits(ctx context.Context, groups ...string) map[string]st
 			case o.Topic == "" || isUnknownTopic(o.Err):
 				// The topic is being deleted, and its commits with it.
 			case o.Err != nil:
-				stored.err = fmt.Errorf("%s: %w", tp, o.Err)
+				stored.err = fmt.Errorf("%s: %w", tp.Label(), o.Err)
 			case o.At >= 0:
 				stored.commits[tp] = Commit{
 					Group: group, TopicPartition: tp, Offset: o.At,
@@ -113,7 +113,7 @@ func (a *Admin) writeCommits(ctx context.Context, group string, commits []Commit
 	}
 	for _, r := range responses.Sorted() {
 		if r.Err != nil {
-			return fmt.Errorf("%s: %w", TopicPartition{r.Topic, r.Partition}, r.Err)
+			return fmt.Errorf("%s: %w", TopicPartition{r.Topic, r.Partition}.Label(), r.Err)
 		}
 	}
 	return nil
@@ -133,7 +133,7 @@ func (a *Admin) removeCommits(ctx context.Context, group string, commits []Commi
 	}
 	for _, c := range commits {
 		if err := responses[c.Topic][c.Partition]; err != nil {
-			return fmt.Errorf("%s: %w", c.TopicPartition, err)
+			return fmt.Errorf("%s: %w", c.Label(), err)
 		}
 	}
 	return nil

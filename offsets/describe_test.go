@@ -99,7 +99,7 @@ func TestTimeLagReadsBatchesLargerThanAFetch(t *testing.T) {
 	}
 	for i, p := range g.Partitions {
 		if !p.Oldest.Equal(grouptest.At(i)) {
-			t.Errorf("%s has waited since %v", p, p.Oldest)
+			t.Errorf("%s has waited since %v", p.Label(), p.Oldest)
 		}
 	}
 }

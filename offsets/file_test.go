@@ -17,7 +17,7 @@ import (
 func summarize(commits []offsets.Commit) string {
 	var rows []string
 	for _, c := range commits {
-		rows = append(rows, strings.TrimSpace(fmt.Sprint(c.Group, " ", c.TopicPartition, "=", c.Offset)))
+		rows = append(rows, strings.TrimSpace(fmt.Sprint(c.Group, " ", c.Label(), "=", c.Offset)))
 	}
 	return strings.Join(rows, " ")
 }
@@ -137,8 +137,8 @@ func FuzzReadCommits(f *testing.F) {
 			t.Fatalf("%d commits and the error %v", len(commits), err)
 		}
 		for _, c := range commits {
-			if s, err := offsets.ParseSelection(c.TopicPartition.String()); err != nil || !s.Contains(c.TopicPartition) {
-				t.Fatalf("accepted the partition %q", c.TopicPartition)
+			if s, err := offsets.ParseSelection(c.Label()); err != nil || !s.Contains(c.TopicPartition) {
+				t.Fatalf("accepted the partition %q", c.Label())
 			}
 		}
 	})

@@ -36,8 +36,9 @@ type TopicPartition struct {
 	Partition int32  `json:"partition"`
 }
 
-// String returns "topic:partition", the form that [ParseSelection] reads.
-func (tp TopicPartition) String() string {
+// Label returns "topic:partition", the form that [ParseSelection] reads. It is
+// not called String, or every struct that embeds it would print as no more than that.
+func (tp TopicPartition) Label() string {
 	return fmt.Sprintf("%s:%d", tp.Topic, tp.Partition)
 }
 

@@ -66,7 +66,7 @@ func (a *Admin) runProbes(ctx context.Context, probes []*probe) error {
 	wg.Wait()
 	for _, p := range probes {
 		if p.err != nil {
-			return fmt.Errorf("read records of %s: %w", p.TopicPartition, p.err)
+			return fmt.Errorf("read records of %s: %w", p.Label(), p.err)
 		}
 	}
 	return nil

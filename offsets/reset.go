@@ -91,7 +91,7 @@ func (c *Change) aim(to Target, atTime listedOffset) error {
 		c.moveTo(to.value)
 	case targetShift:
 		if c.From.Offset == None {
-			return fmt.Errorf("%s has no committed offset to shift", c.TopicPartition)
+			return fmt.Errorf("%s has no committed offset to shift", c.Label())
 		}
 		c.moveTo(c.From.Offset + min(to.value, math.MaxInt64-c.From.Offset))
 	case targetTime:

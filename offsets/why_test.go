@@ -19,7 +19,7 @@ func wantCauses(t *testing.T, admin *offsets.Admin, group string, want ...string
 	var got []string
 	for _, f := range d.Findings {
 		if got = append(got, string(f.Cause)); f.Partition != nil {
-			got[len(got)-1] += " " + f.Partition.String()
+			got[len(got)-1] += " " + f.Partition.Label()
 		}
 	}
 	if !slices.Equal(got, want) || d.ReadErr != nil {

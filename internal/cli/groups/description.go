@@ -93,7 +93,7 @@ func (d description) printPartitions(app *cmdutil.App, watch bool) error {
 	}
 	for _, p := range d.Partitions {
 		if p.Lag != offsets.None && (p.Offset < p.Start || p.Offset > p.End) {
-			app.Warnf("group %q has committed %d on %s, outside the log, which runs from %d to %d", d.Name, p.Offset, p.TopicPartition, p.Start, p.End)
+			app.Warnf("group %q has committed %d on %s, outside the log, which runs from %d to %d", d.Name, p.Offset, p.Label(), p.Start, p.End)
 		}
 	}
 	return nil

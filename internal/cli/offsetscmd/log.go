@@ -136,7 +136,7 @@ func (p *logPrinter) print(out io.Writer, e offsets.Event) error {
 func detail(e offsets.Event) string {
 	switch e.Kind {
 	case offsets.EventCommit:
-		text := fmt.Sprintf("%s  %d", e.TopicPartition, e.Offset)
+		text := fmt.Sprintf("%s  %d", e.Label(), e.Offset)
 		switch {
 		case e.Rewind():
 			return text + fmt.Sprintf("  REWIND by %d, from %d", e.Previous-e.Offset, e.Previous)
@@ -145,7 +145,7 @@ func detail(e offsets.Event) string {
 		}
 		return text
 	case offsets.EventCommitDeleted:
-		return e.TopicPartition.String()
+		return e.Label()
 	case offsets.EventGeneration:
 		if e.Type != "classic" {
 			return fmt.Sprintf("epoch %d", e.Generation)

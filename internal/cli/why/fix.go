@@ -45,7 +45,7 @@ func (r report) fixes() []fix {
 	for _, f := range failing[:min(len(failing), mostSkipsOffered)] {
 		offset := f.Records[0].Offset
 		reset(fmt.Sprintf("Fix the handler, or give the consumer a dead-letter topic. To give up on %s offset %d instead, %spreview what that skips and repeats:",
-			f.Partition, offset, stop), []offsets.Finding{f}, "--to-offset", fmt.Sprint(offset+1))
+			f.Partition.Label(), offset, stop), []offsets.Finding{f}, "--to-offset", fmt.Sprint(offset+1))
 	}
 	if blocked := r.with(offsets.CauseOpenTransaction); len(blocked) > 0 {
 		fixes = append(fixes, r.transactionFix(blocked[0].Partition))

@@ -141,7 +141,7 @@ func (r report) printBacklog(findings []offsets.Finding) error {
 	r.app.Printf("Simply behind, with no failure on record (the first record that waits is shown):")
 	table := r.app.Table("  PARTITION", "WAITING", "OFFSET", "AGE", "BLOCKS", "KEY", "VALUE")
 	for _, f := range findings {
-		row := []any{"  " + f.Partition.String(), waiting(f.Partition), f.Partition.Offset, "", "", "", ""}
+		row := []any{"  " + f.Partition.Label(), waiting(f.Partition), f.Partition.Offset, "", "", "", ""}
 		for _, w := range f.Records {
 			row = append(row[:2], w.Offset, r.age(w.Timestamp), blocks(w), preview(w.Key, keyWidth/2, "(none)"), preview(w.Value, valueWidth/2, "(tombstone)"))
 		}
@@ -189,31 +189,31 @@ func (r report) explain(f offsets.Finding) string {
 	case offsets.CauseRebalancing:
 		return "It is rebalancing: partitions that change hands are not read until that ends."
 	case offsets.CauseOffline:
-		return fmt.Sprintf("%s cannot be read: %s.", p, f.Err)
+		return fmt.Sprintf("%s cannot be read: %s.", p.Label(), f.Err)
 	case offsets.CauseOutOfRange:
 		if p.Offset > p.End {
-			return fmt.Sprintf("%s is out of range: the commit is %d, but the log ends at %d. The log was cut short, or the commit is wrong.", p, p.Offset, p.End)
+			return fmt.Sprintf("%s is out of range: the commit is %d, but the log ends at %d. The log was cut short, or the commit is wrong.", p.Label(), p.Offset, p.End)
 		}
 		return fmt.Sprintf("%s is out of range: the commit is %d, but the log starts at %d. The %s in between can no longer be read.",
-			p, p.Offset, p.Start, cmdutil.Count(p.Start-p.Offset, "offset"))
+			p.Label(), p.Offset, p.Start, cmdutil.Count(p.Start-p.Offset, "offset"))
 	case offsets.CauseFailing:
-		return fmt.Sprintf("%s is held back by %s (%d unfinished, lag %d):", p, cmdutil.Count(f.Failing, "failing record"), p.Unfinished, p.Lag)
+		return fmt.Sprintf("%s is held back by %s (%d unfinished, lag %d):", p.Label(), cmdutil.Count(f.Failing, "failing record"), p.Unfinished, p.Lag)
 	case offsets.CauseOpenTransaction:
 		return fmt.Sprintf("%s waits on an open transaction at offset %d%s. A reader of committed records cannot see the %s from there on.",
-			p, p.StableEnd, r.describeTransaction(f.Transaction), cmdutil.Count(p.End-p.StableEnd, "record"))
+			p.Label(), p.StableEnd, r.describeTransaction(f.Transaction), cmdutil.Count(p.End-p.StableEnd, "record"))
 	case offsets.CauseUnassigned:
-		return fmt.Sprintf("%s has %s waiting, but no member is assigned to it.", p, cmdutil.Count(waiting(p), "record"))
+		return fmt.Sprintf("%s has %s waiting, but no member is assigned to it.", p.Label(), cmdutil.Count(waiting(p), "record"))
 	case offsets.CauseBadCheckpoint:
-		return fmt.Sprintf("%s: %s. A restart reads everything from offset %d on.", p, f.Err, p.Offset)
+		return fmt.Sprintf("%s: %s. A restart reads everything from offset %d on.", p.Label(), f.Err, p.Offset)
 	case offsets.CauseFullCheckpoint:
 		return fmt.Sprintf("%s has a full checkpoint: fewer records are unfinished than it shows, and a restart would repeat some. "+
-			"Raising the brokers' offset.metadata.max.bytes gives it room.", p)
+			"Raising the brokers' offset.metadata.max.bytes gives it room.", p.Label())
 	case offsets.CauseNoCommit:
-		return fmt.Sprintf("%s is assigned but has no commit, so its lag is unknown. The log has %s.", p, cmdutil.Count(p.End-p.Start, "record"))
+		return fmt.Sprintf("%s is assigned but has no commit, so its lag is unknown. The log has %s.", p.Label(), cmdutil.Count(p.End-p.Start, "record"))
 	case offsets.CauseOnlyMarkers:
-		return fmt.Sprintf("%s has nothing left to read: its lag of %d is transaction markers and aborted records.", p, p.Lag)
+		return fmt.Sprintf("%s has nothing left to read: its lag of %d is transaction markers and aborted records.", p.Label(), p.Lag)
 	}
-	return fmt.Sprintf("%s is behind by %s.", p, cmdutil.Count(waiting(p), "record"))
+	return fmt.Sprintf("%s is behind by %s.", p.Label(), cmdutil.Count(waiting(p), "record"))
 }
 
 func (r report) describeTransaction(t *offsets.Transaction) string {

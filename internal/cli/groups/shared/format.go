@@ -54,7 +54,7 @@ func Selections(partitions []offsets.TopicPartition) []string {
 	var topics [][]byte
 	for i, tp := range partitions {
 		if i == 0 || partitions[i-1].Topic != tp.Topic {
-			topics = append(topics, []byte(tp.String()))
+			topics = append(topics, []byte(tp.Label()))
 		} else {
 			topics[len(topics)-1] = fmt.Appendf(topics[len(topics)-1], ",%d", tp.Partition)
 		}

@@ -268,7 +268,7 @@ func ExportCSV(app *cmdutil.App, plans []*offsets.Plan, groupColumn bool) error 
 func WarnOfClamps(app *cmdutil.App, plan *offsets.Plan) {
 	for _, c := range plan.Changes {
 		if note := ClampNote(c); note != "" {
-			app.Warnf("group %q, %s: %s", plan.Group, c.TopicPartition, note)
+			app.Warnf("group %q, %s: %s", plan.Group, c.Label(), note)
 		}
 	}
 }
