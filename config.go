@@ -1,0 +1,180 @@
+package spout
+
+import (
+	"context"
+	"log/slog"
+	"math"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// Config says what to consume and how. Brokers, Group and one of Topics and
+// TopicPattern are required; every other zero field is a safe default.
+type Config struct {
+	// Brokers are the host:port addresses to start from.
+	Brokers []string
+	// Group is the consumer group.
+	Group string
+	// Topics must exist when Run starts.
+	Topics []string
+	// TopicPattern is a regular expression for whole topic names. Topics that
+	// match are consumed too, also those created later.
+	TopicPattern string
+
+	// Order says which records wait for each other. The default is [OrderByKey].
+	Order Order
+	// Key replaces the Kafka key for ordering within a partition; nil is
+	// unordered. It must be quick, and always give a record the same key. With
+	// it, a stuck key whose backlog fills memory pauses its partition.
+	Key func(*Record) []byte
+
+	// Concurrency is the most handlers that run at once. The default is 64.
+	Concurrency int
+	// AdaptiveConcurrency starts low and searches, up to Concurrency, for the
+	// most that the downstream takes without slowing down or failing more.
+	AdaptiveConcurrency bool
+	// Rate is the most attempts per second for this consumer. The default is no limit.
+	Rate float64
+
+	// Timeout fails an attempt that takes longer. A handler that has not returned
+	// still keeps its key and its slot. The default is 30 s; [Forever] is none.
+	Timeout time.Duration
+	// Backoff is the delay after a first failure, and doubles up to MaxBackoff,
+	// less up to a fifth of jitter. The defaults are 100 ms and 30 s.
+	Backoff, MaxBackoff time.Duration
+	// Attempts is how often a record may fail before it becomes a dead letter.
+	// The default is 10 if there is somewhere to send it, and [Unlimited] if not.
+	Attempts int
+	// DeadLetterTopic receives the records that are given up on, and must exist.
+	// Without it or DeadLetterFunc, no record is ever given up on.
+	DeadLetterTopic string
+	// DeadLetterFunc takes the place of DeadLetterTopic. The record is finished
+	// when it returns nil; after an error it is called again. Timeout ends its context.
+	DeadLetterFunc func(context.Context, DeadLetter) error
+	// DisableBreaker makes failures spend attempts even when they look like an outage.
+	DisableBreaker bool
+
+	// MaxAge skips records whose timestamp is older, and MaxLag those that are
+	// more offsets than this from the end. Each skipped range is logged and
+	// counted. The default is to skip nothing.
+	MaxAge time.Duration
+	MaxLag int64
+
+	// MaxMemory bounds the bytes of buffered records, each counted with about
+	// 300 bytes of overhead. The default is 64 MiB, the least 1 MiB.
+	MaxMemory int64
+	// CommitInterval is the time between checkpoints, and so how much a crash
+	// repeats. The default is 1 s.
+	CommitInterval time.Duration
+	// MaxCheckpointBytes may be raised, up to 32,767, along with the broker's
+	// offset.metadata.max.bytes. The default is 4,096; a lower limit is detected.
+	MaxCheckpointBytes int
+	// Drain is how long running handlers get when the consumer stops or a
+	// partition moves. Then they are cancelled, and have one more second to
+	// return. The default is 20 s; [None] cancels at once.
+	Drain time.Duration
+
+	// Start is where a new group begins. The default is [StartEarliest]. A
+	// partition that is added later begins at its first record in any case.
+	Start Start
+	// OutOfRange says what to do when the next record to read is no longer in
+	// the log. The default is [OutOfRangeEarliest].
+	OutOfRange OutOfRange
+	// ReadUncommitted also delivers the records of open and aborted transactions.
+	ReadUncommitted bool
+	// UntilEnd makes Run return once the group, through whichever members, has
+	// committed all that the topics held when Run began.
+	UntilEnd bool
+	// StallLimit fails such a Run after this long without progress. The default
+	// is 5 min; [Forever] is no limit.
+	StallLimit time.Duration
+
+	// Protocol is the group protocol. The default is [ProtocolClassic].
+	Protocol Protocol
+	// Balancers share partitions among members, the preferred one first:
+	// kgo.CooperativeStickyBalancer (the default), kgo.RangeBalancer or
+	// kgo.RoundRobinBalancer. The last two stop every partition in a rebalance.
+	Balancers []kgo.GroupBalancer
+	// InstanceID makes this a static member, whose partitions wait for it
+	// through a restart that is shorter than SessionTimeout.
+	InstanceID string
+	// SessionTimeout is how long the group waits for a silent member (default
+	// 45 s) and HeartbeatInterval how often this one speaks (default 1 s, or a
+	// third of SessionTimeout). Under [ProtocolConsumer] the broker sets both.
+	SessionTimeout, HeartbeatInterval time.Duration
+	// RebalanceTimeout is how long the group waits for this member to give up a
+	// partition. The default is 40 s more than Drain.
+	RebalanceTimeout time.Duration
+
+	// Logger receives all that an operator should know. The default is slog.Default().
+	Logger *slog.Logger
+	// KafkaOptions are passed to every franz-go client, for TLS, SASL and
+	// tuning. One that conflicts with what Spout must set is an error.
+	KafkaOptions []kgo.Opt
+}
+
+// Values for fields whose zero is taken by a default.
+const (
+	// Forever is a Timeout or StallLimit that never comes.
+	Forever time.Duration = math.MaxInt64
+	// None is a Drain of no time at all.
+	None time.Duration = math.MinInt64
+	// Unlimited is the Attempts of a record that only [Permanent] makes a dead letter.
+	Unlimited = math.MaxInt
+)
+
+// Order says which records of a partition run one at a time, in offset order.
+type Order int
+
+// The orderings.
+const (
+	// OrderByKey orders the records of each key. Those without a key are unordered.
+	OrderByKey Order = iota
+	// OrderByPartition orders all of them, like a plain consumer.
+	OrderByPartition
+	// Unordered orders none.
+	Unordered
+)
+
+// Start is where a group begins in a partition for which it has no commit.
+type Start struct {
+	latest bool
+	time   time.Time
+}
+
+// StartEarliest begins at the first record in the log.
+func StartEarliest() Start { return Start{} }
+
+// StartLatest begins after the last.
+func StartLatest() Start { return Start{latest: true} }
+
+// StartAt begins at the first record stamped t or later, or else after the last.
+func StartAt(t time.Time) Start { return Start{time: t} }
+
+func (s Start) earliest() bool { return !s.latest && s.time.IsZero() }
+
+// OutOfRange is a policy for a position that the log no longer has, because of
+// retention, data loss or a recreated topic. It is always logged as an error.
+type OutOfRange int
+
+// The policies.
+const (
+	// OutOfRangeEarliest goes on from the first record in the log.
+	OutOfRangeEarliest OutOfRange = iota
+	// OutOfRangeLatest goes on after the last.
+	OutOfRangeLatest
+	// OutOfRangeFail makes Run return an error that wraps [ErrOutOfRange].
+	OutOfRangeFail
+)
+
+// Protocol is a consumer group protocol.
+type Protocol int
+
+// The protocols.
+const (
+	// ProtocolClassic works with every version of Kafka.
+	ProtocolClassic Protocol = iota
+	// ProtocolConsumer is that of KIP-848, and needs Kafka 4.0 or later.
+	ProtocolConsumer
+)

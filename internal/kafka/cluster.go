@@ -1,0 +1,154 @@
+// Package kafka is Spout's use of franz-go: membership of a group, reading,
+// commits and dead letters.
+//
+// The client that holds the membership fetches nothing. Readers outside the
+// group do, so partitions that stay keep flowing while others drain, and no
+// poll can outlive the assignment that it was made for.
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/spout/spout/internal/diagnose"
+)
+
+// Partition names a partition.
+type Partition struct {
+	Topic string
+	ID    int32
+}
+
+func (p Partition) String() string { return fmt.Sprintf("%s/%d", p.Topic, p.ID) }
+
+// Dialer makes clients with the user's options.
+type Dialer struct {
+	Brokers         []string
+	Options         []kgo.Opt
+	ReadUncommitted bool
+}
+
+// client is a kgo.Client whose Close does not wait for a broker.
+type client struct {
+	*kgo.Client
+	cancel context.CancelFunc
+}
+
+// dial applies defaults, then the user's options, then those that must hold.
+func (d Dialer) dial(defaults []kgo.Opt, fixed ...kgo.Opt) (client, error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	shared := []kgo.Opt{kgo.ClientID("spout"), kgo.MetadataMinAge(250 * time.Millisecond), kgo.DisableClientMetrics()}
+	fixed = append(fixed, kgo.SeedBrokers(d.Brokers...), kgo.WithContext(ctx))
+	cl, err := kgo.NewClient(slices.Concat(shared, defaults, d.Options, fixed)...)
+	if err != nil {
+		cancel()
+	}
+	return client{cl, cancel}, err
+}
+
+func (c client) close() {
+	if c.Client != nil {
+		c.cancel()
+		c.Close()
+	}
+}
+
+func (d Dialer) isolation() kgo.IsolationLevel {
+	if d.ReadUncommitted {
+		return kgo.ReadUncommitted()
+	}
+	return kgo.ReadCommitted()
+}
+
+// Cluster asks about topics and logs, and reads and writes commits.
+type Cluster struct {
+	client client
+	dialer Dialer
+}
+
+// Connect returns a Cluster once a broker has answered.
+func (d Dialer) Connect(ctx context.Context) (*Cluster, error) {
+	cl, err := d.dial(nil)
+	if err != nil {
+		return nil, err
+	}
+	if err := diagnose.Reach(ctx, cl.Client); err != nil {
+		cl.close()
+		return nil, err
+	}
+	return &Cluster{client: cl, dialer: d}, nil
+}
+
+// Close ends its requests and connections.
+func (c *Cluster) Close() { c.client.close() }
+
+// HasConsumerProtocol reports whether the brokers speak KIP-848. Where they do
+// not, franz-go would fall back to the classic protocol without a word.
+func (c *Cluster) HasConsumerProtocol(ctx context.Context) (bool, error) {
+	resp, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, c.client)
+	if err != nil {
+		return false, err
+	}
+	version, ok := kversion.FromApiVersionsResponse(resp).LookupMaxKeyVersion(int16(kmsg.ConsumerGroupHeartbeat))
+	return ok && version >= 1, nil
+}
+
+// Topic describes one incarnation of a topic.
+type Topic struct {
+	ID       [16]byte
+	Internal bool
+	Leaders  []Leader // by partition
+	Err      error
+}
+
+// Leader is the broker that leads a partition, or -1, and its epoch.
+type Leader struct{ Broker, Epoch int32 }
+
+// Missing reports whether the topic does not exist.
+func (t Topic) Missing() bool { return errors.Is(t.Err, kerr.UnknownTopicOrPartition) }
+
+// Topics describes the named topics, or all of them if names is nil.
+func (c *Cluster) Topics(ctx context.Context, names []string) (map[string]Topic, error) {
+	req := kmsg.NewPtrMetadataRequest()
+	if names != nil {
+		req.Topics = []kmsg.MetadataRequestTopic{}
+	}
+	for _, name := range names {
+		req.Topics = append(req.Topics, kmsg.MetadataRequestTopic{Topic: &name})
+	}
+	resp, err := req.RequestWith(ctx, c.client)
+	if err != nil {
+		return nil, diagnose.Explain(err)
+	}
+	topics := make(map[string]Topic, len(resp.Topics))
+	for _, t := range resp.Topics {
+		if t.Topic == nil {
+			continue
+		}
+		topic := Topic{ID: t.TopicID, Internal: t.IsInternal, Err: kerr.ErrorForCode(t.ErrorCode), Leaders: make([]Leader, len(t.Partitions))}
+		for _, p := range t.Partitions {
+			if p.Partition >= 0 && int(p.Partition) < len(topic.Leaders) {
+				topic.Leaders[p.Partition] = Leader{p.Leader, p.LeaderEpoch}
+			}
+		}
+		topics[*t.Topic] = topic
+	}
+	return topics, nil
+}
+
+// byTopic groups partitions as requests need them.
+func byTopic(partitions []Partition) map[string][]int32 {
+	topics := map[string][]int32{}
+	for _, p := range partitions {
+		topics[p.Topic] = append(topics[p.Topic], p.ID)
+	}
+	return topics
+}

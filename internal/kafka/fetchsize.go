@@ -1,0 +1,67 @@
+package kafka
+
+import (
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// RecordOverhead is about what a record takes in memory besides its bytes.
+const RecordOverhead = 288
+
+const smallestFetch = 16 << 10
+
+// fetchSize sizes fetches by the memory that they come to. Kafka's limits count
+// bytes on the wire, and small or compressed records take many times that.
+type fetchSize struct {
+	target int64 // memory for one round of fetches
+
+	// The user's or franz-go's limits, which are never exceeded.
+	mostInAll, mostPerPartition int64
+	// What the latest fetches were like.
+	inAll, batchBytes, recordMemory int64
+
+	mu   sync.Mutex
+	seen struct{ wire, memory, records, batches int64 }
+}
+
+// OnFetchBatchRead implements kgo.HookFetchBatchRead.
+func (f *fetchSize) OnFetchBatchRead(_ kgo.BrokerMetadata, _ string, _ int32, m kgo.FetchBatchMetrics) {
+	const batchHeader = 61
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.seen.wire += int64(m.CompressedBytes) + batchHeader
+	f.seen.memory += int64(m.UncompressedBytes) + int64(m.NumRecords)*RecordOverhead
+	f.seen.records += int64(m.NumRecords)
+	f.seen.batches++
+}
+
+// start begins small, since nothing is known yet of how the records inflate.
+func (f *fetchSize) start(cl *kgo.Client) {
+	inAll, _ := cl.OptValue(kgo.FetchMaxBytes).(int32)
+	perPartition, _ := cl.OptValue(kgo.FetchMaxPartitionBytes).(int32)
+	f.mostInAll, f.mostPerPartition = int64(inAll), int64(perPartition)
+	f.inAll, f.recordMemory = max(smallestFetch, f.target/32), f.target/64+1
+	f.apply(cl, 1)
+}
+
+func (f *fetchSize) apply(cl *kgo.Client, partitions int) {
+	f.mu.Lock()
+	seen := f.seen
+	f.seen = struct{ wire, memory, records, batches int64 }{}
+	f.mu.Unlock()
+	if seen.records > 0 {
+		// Each broker that leads one of the partitions has a fetch of its own.
+		fetches := int64(max(1, min(partitions, len(cl.DiscoveredBrokers()))))
+		fits := float64(f.target/fetches) * float64(seen.wire) / float64(seen.memory)
+		f.inAll = max(smallestFetch, min(4*f.inAll, int64(fits)))
+		f.batchBytes, f.recordMemory = seen.wire/seen.batches, seen.memory/seen.records
+	}
+	inAll := min(f.inAll, f.mostInAll)
+	// Every partition gets its part, but a part smaller than a batch brings nothing.
+	perPartition := min(max(inAll/int64(partitions), 2*f.batchBytes, smallestFetch), f.mostPerPartition, inAll)
+	cl.UpdateFetchMaxBytes(int32(inAll), int32(perPartition))
+}
+
+// offsetsWorthSeeking is the distance beyond which seeking beats reading on.
+func (f *fetchSize) offsetsWorthSeeking() int64 { return 2*f.target/max(1, f.recordMemory) + 1 }

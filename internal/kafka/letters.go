@@ -1,0 +1,80 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/spout/spout/internal/letter"
+)
+
+// LetterWriter writes dead letters to one topic.
+type LetterWriter struct {
+	topic  string
+	client client
+	// large takes letters of any size, one at a time, so that only the broker's
+	// limit refuses one, and never for the company it had in a batch.
+	large      client
+	oneAtATime sync.Mutex
+	// purges counts the times that the clients were made to forget the topic.
+	purges atomic.Uint64
+}
+
+// LetterWriter returns a writer. It connects when first used.
+func (d Dialer) LetterWriter(topic string) (*LetterWriter, error) {
+	options := func(more ...kgo.Opt) []kgo.Opt {
+		return append(more, kgo.RequiredAcks(kgo.AllISRAcks()), kgo.UnknownTopicRetries(0), kgo.AllowIdempotentProduceCancellation())
+	}
+	defaults := []kgo.Opt{kgo.ProducerLinger(0), kgo.RecordDeliveryTimeout(10 * time.Second)}
+	w := &LetterWriter{topic: topic}
+	var err error
+	if w.client, err = d.dial(defaults, options()...); err != nil {
+		return nil, err
+	}
+	if w.large, err = d.dial(defaults, options(kgo.BrokerMaxWriteBytes(1<<30), kgo.ProducerBatchMaxBytes(1<<29))...); err != nil {
+		w.client.close()
+		return nil, err
+	}
+	return w, nil
+}
+
+// Close abandons writes that are under way.
+func (w *LetterWriter) Close() {
+	w.client.close()
+	w.large.close()
+}
+
+// Write returns nil once Kafka has acknowledged the record's dead letter.
+func (w *LetterWriter) Write(ctx context.Context, record *kgo.Record, origin letter.Origin) error {
+	purges := w.purges.Load()
+	err := w.client.ProduceSync(ctx, letter.New(w.topic, record, origin)).FirstErr()
+	if tooLarge(err) {
+		w.oneAtATime.Lock()
+		if err = w.large.ProduceSync(ctx, letter.New(w.topic, record, origin)).FirstErr(); tooLarge(err) {
+			err = w.large.ProduceSync(ctx, letter.Minimal(w.topic, record, origin)).FirstErr()
+		}
+		w.oneAtATime.Unlock()
+	}
+	// The topic may come back under a new id, which franz-go adopts only after a purge.
+	if (TopicGone(err) || errors.Is(err, kgo.ErrRecordTimeout)) && w.purges.CompareAndSwap(purges, purges+1) {
+		w.client.PurgeTopicsFromClient(w.topic)
+		w.large.PurgeTopicsFromClient(w.topic)
+	}
+	switch {
+	case TopicGone(err):
+		return fmt.Errorf("topic %q does not exist; create it (%w)", w.topic, err)
+	case tooLarge(err):
+		return fmt.Errorf("the record is too large for topic %q; raise its max.message.bytes (%w)", w.topic, err)
+	case errors.Is(err, kerr.TopicAuthorizationFailed):
+		return fmt.Errorf("this user needs the Write permission on topic %q (%w)", w.topic, err)
+	}
+	return err
+}
+
+func tooLarge(err error) bool { return isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge) }

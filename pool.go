@@ -1,0 +1,170 @@
+package spout
+
+import (
+	"runtime"
+	"time"
+
+	"github.com/spout/spout/internal/schedule"
+)
+
+const (
+	// A handler that averages less than this costs about as much as taking the
+	// lock for it, so it is given several records at a time.
+	fastHandler = 10 * time.Microsecond
+	longestRun  = 64
+	// The average reaches back about this many calls, so that a handler which is
+	// slow now and then is not taken for a fast one.
+	averageOver = 4096
+	// Each stalled run may keep a whole fetch alive, so with more than a few, runs get copies again.
+	mostStalledRuns = 4
+
+	// closedRun in run.begun tells the worker to begin no more jobs.
+	closedRun = -1
+)
+
+// pool drives a Handler with goroutines that pull work from the core. It is guarded by Consumer.mu.
+type pool struct {
+	c       *Consumer
+	handler Handler
+	work    chan struct{}
+	// idle counts the workers that are waiting for work, or about to look for it.
+	idle int
+
+	average        time.Duration
+	quick, stalled int // runs of a fast handler: those that are moving, and those that were not
+	cores          int
+}
+
+// call is what a handler is given. A handler may keep it, so it is never reused.
+type call struct {
+	ctx    attemptContext
+	record Record
+}
+
+func newPool(c *Consumer, handler Handler) *pool {
+	return &pool{c: c, handler: handler, work: make(chan struct{}, 1), average: 2 * fastHandler, cores: runtime.GOMAXPROCS(0)}
+}
+
+func (p *pool) fast() bool { return p.average < fastHandler && p.stalled <= mostStalledRuns }
+
+// saturated reports whether one more worker would only fight the others for the cores.
+func (p *pool) saturated() bool { return p.quick >= p.cores && p.fast() }
+
+// wake rouses one worker, which rouses the next if it leaves work behind.
+func (p *pool) wake() {
+	switch {
+	case !p.c.core.HasSlot() || p.saturated():
+	case p.idle > 0:
+		signal(p.work)
+	default:
+		p.idle++
+		go p.serve(&run{index: -1}, 0)
+	}
+}
+
+// serve is a worker. It starts with a run to close if it takes over from one whose handler panicked.
+func (p *pool) serve(r *run, done int) {
+	c := p.c
+	for {
+		now := time.Now()
+		c.mu.Lock()
+		if r.index < 0 {
+			p.idle--
+		} else {
+			p.close(r, done, now)
+		}
+		if p.saturated() || !c.open(r, now) {
+			p.idle++
+			c.unlock()
+			select {
+			case <-p.work:
+				continue
+			case <-c.done:
+				return
+			}
+		}
+		if r.quick = p.fast(); r.quick {
+			p.quick++
+			c.join(r, longestRun, now)
+		}
+		r.begun.Store(0)
+		c.begin(r, now)
+		jobs, quick := r.jobs, r.quick
+		c.unlock()
+		done = p.execute(r, jobs, quick)
+	}
+}
+
+// execute calls the handler for each job, outside the lock, and returns how many it got to.
+func (p *pool) execute(r *run, jobs []job, quick bool) (done int) {
+	calls := make([]call, len(jobs))
+	returned := false
+	defer func() {
+		if returned {
+			return
+		}
+		// runtime.Goexit cannot be stopped, so a new worker takes over after any abrupt end.
+		calls[done].ctx.end()
+		jobs[done].outcome = p.c.judge(&jobs[done], recovered(recover()), r.deadline)
+		go p.serve(r, done+1)
+		runtime.Goexit()
+	}()
+	for ; done < len(jobs) && r.begun.CompareAndSwap(int32(done), int32(done+1)); done++ {
+		j, call := &jobs[done], &calls[done]
+		if j.lease.interrupted() {
+			continue
+		}
+		call.ctx.parent, call.ctx.deadline = j.lease.handlers, r.deadline
+		if j.fill(&call.record); !quick {
+			call.record.detach()
+		}
+		err := p.handler.Handle(&call.ctx, &call.record)
+		call.ctx.end()
+		if err == nil {
+			j.outcome.Verdict = schedule.Acked
+		} else {
+			j.outcome = p.c.judge(j, err, r.deadline)
+		}
+	}
+	returned = true
+	return done
+}
+
+func (p *pool) close(r *run, done int, now time.Time) {
+	if done > 0 && r.late(now) {
+		p.c.timeOut(r, &r.jobs[done-1], now)
+	}
+	switch {
+	case !r.quick:
+	case r.begun.Load() == closedRun:
+		p.stalled--
+	default:
+		p.quick--
+	}
+	p.average += (now.Sub(r.started) - time.Duration(done)*p.average) / averageOver
+	p.c.close(r, now)
+	clear(r.jobs) // an idle worker must not keep records alive
+}
+
+func (p *pool) overdue(r *run, now time.Time) {
+	if r.quick && r.begun.Load() != closedRun && (now.Sub(r.started) > schedule.TickEvery/2 || r.late(now)) {
+		p.breakUp(r, now)
+	}
+	if r.late(now) && len(r.jobs) > 0 {
+		p.c.timeOut(r, &r.jobs[len(r.jobs)-1], now)
+	}
+}
+
+// breakUp frees the records that share a run with a call that turned out slow.
+func (p *pool) breakUp(r *run, now time.Time) {
+	begun := int(r.begun.Swap(closedRun))
+	p.c.settle(r, begun-1, now)
+	for _, j := range r.jobs[begun:] {
+		p.c.core.Settle(j.task, j.outcome, now)
+	}
+	clear(r.jobs[begun:])
+	r.jobs = r.jobs[:begun]
+	p.quick--
+	p.stalled++
+	p.average = max(p.average, 2*fastHandler)
+}
