@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -17,6 +18,26 @@ var errNoAnswer = errors.New("the broker's answer left it out")
 
 func isUnknownTopic(err error) bool {
 	return errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.UnknownTopicID)
+}
+
+// coordinatorWait covers a new cluster creating __consumer_offsets, and a coordinator that is moving.
+const coordinatorWait = 15 * time.Second
+
+// awaitCoordinators repeats try while it reports a coordinator that is not
+// ready. The client gives up on those at once when a request names many groups.
+func awaitCoordinators(ctx context.Context, try func() (again bool)) {
+	deadline := time.Now().Add(coordinatorWait)
+	for pause := 50 * time.Millisecond; try() && time.Now().Before(deadline); pause = min(2*pause, time.Second) {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+	}
+}
+
+func isCoordinatorNotReady(err error) bool {
+	return errors.Is(err, kerr.CoordinatorNotAvailable) || errors.Is(err, kerr.CoordinatorLoadInProgress) || errors.Is(err, kerr.NotCoordinator)
 }
 
 // topicLayout is a topic's id and the leader of each of its partitions.

@@ -139,6 +139,17 @@ func (a *Admin) DescribeMany(ctx context.Context, names []string) ([]Group, erro
 
 // loadGroups reads members and commits, but nothing about the logs.
 func (a *Admin) loadGroups(ctx context.Context, names []string) map[string]*Group {
+	groups := make(map[string]*Group, len(names))
+	pending := slices.Clone(names)
+	awaitCoordinators(ctx, func() bool {
+		maps.Copy(groups, a.loadGroupsOnce(ctx, pending))
+		pending = slices.DeleteFunc(pending, func(name string) bool { return !isCoordinatorNotReady(groups[name].Err) })
+		return len(pending) > 0
+	})
+	return groups
+}
+
+func (a *Admin) loadGroupsOnce(ctx context.Context, names []string) map[string]*Group {
 	groups := a.loadMembers(ctx, names)
 	reachable := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return groups[name].Err != nil })
 	for name, stored := range a.loadCommits(ctx, reachable...) {

@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/spout/spout/internal/cli/groups/grouptest"
@@ -50,6 +52,24 @@ func TestBrokersWithoutBatchedRequestsOrTopicIDs(t *testing.T) {
 	}
 	apply(t, admin, must(admin.PlanReset(t.Context(), "g", offsets.ShiftBy(-1))))
 	c.Expect("g", 49, -1, -1)
+}
+
+func TestDescribeWaitsForACoordinatorThatIsNotReady(t *testing.T) {
+	c, _ := start(t)
+	c.Commit("g", 50)
+	refusals := 0
+	c.Cluster().ControlKey(int16(kmsg.FindCoordinator), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		if refusals++; refusals > 4 {
+			return nil, nil, false
+		}
+		c.Cluster().KeepControl()
+		response := request.ResponseKind().(*kmsg.FindCoordinatorResponse)
+		response.Coordinators = []kmsg.FindCoordinatorResponseCoordinator{{Key: "g", ErrorCode: kerr.CoordinatorNotAvailable.Code}}
+		return response, nil, true
+	})
+	if g, err := offsets.New(c.NewClient(kgo.RequestRetries(0))).Describe(t.Context(), "g"); err != nil || g.Lag() != 50 {
+		t.Errorf("lag %d, %v", g.Lag(), err)
+	}
 }
 
 type requestCounter struct{ atomic.Int64 }

@@ -25,7 +25,11 @@ type Location struct {
 // Both follow from the name, so the group need not exist.
 func (a *Admin) Locate(ctx context.Context, group string) (Location, error) {
 	// This comes first because it makes a new cluster create the topic.
-	coordinator := kadm.NewClient(a.client).FindGroupCoordinators(ctx, group)[group]
+	var coordinator kadm.FindCoordinatorResponse
+	awaitCoordinators(ctx, func() bool {
+		coordinator = kadm.NewClient(a.client).FindGroupCoordinators(ctx, group)[group]
+		return isCoordinatorNotReady(coordinator.Err)
+	})
 	if coordinator.Err != nil {
 		return Location{}, fmt.Errorf("find the coordinator of group %q: %w", group, coordinator.Err)
 	}

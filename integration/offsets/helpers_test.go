@@ -143,7 +143,8 @@ func startJavaTools(t *testing.T, k kafka) *javaTools {
 	return &javaTools{bootstrap: k.Bootstrap(), process: harness.StartProcess(t, cmd), commands: bufio.NewWriter(stdin)}
 }
 
-func (j *javaTools) run(t *testing.T, class string, args ...string) (stdout, stderr string) {
+// run returns the standard output, and logs the standard error.
+func (j *javaTools) run(t *testing.T, class string, args ...string) string {
 	t.Helper()
 	fmt.Fprintf(j.commands, "%s\t%s\n", class, strings.Join(args, "\t"))
 	if err := j.commands.Flush(); err != nil {
@@ -168,13 +169,15 @@ func (j *javaTools) run(t *testing.T, class string, args ...string) (stdout, std
 		streams[i] = string(text)
 	}
 	j.answered++
-	return streams[0], streams[1]
+	if streams[1] != "" {
+		t.Logf("%s said: %.1000s", class, streams[1])
+	}
+	return streams[0]
 }
 
 // groups runs kafka-consumer-groups, whose own timeout is too short for a loaded machine.
 func (j *javaTools) groups(t *testing.T, args ...string) string {
 	t.Helper()
-	stdout, _ := j.run(t, "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand",
+	return j.run(t, "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand",
 		append([]string{"--bootstrap-server", j.bootstrap, "--timeout", "60000"}, args...)...)
-	return stdout
 }

@@ -210,10 +210,9 @@ func formatWithKafka(t *testing.T, k kafka, java *javaTools, group string) []str
 	records = records[slices.IndexFunc(records, func(r *kgo.Record) bool { return strings.Contains(string(r.Key), group) }):]
 	var printed string
 	for _, formatter := range []string{"OffsetsMessageFormatter", "GroupMetadataMessageFormatter"} {
-		stdout, _ := java.run(t, "org.apache.kafka.tools.consumer.ConsoleConsumer", "--bootstrap-server", k.Bootstrap(), "--topic", offsetsTopic,
+		printed += java.run(t, "org.apache.kafka.tools.consumer.ConsoleConsumer", "--bootstrap-server", k.Bootstrap(), "--topic", offsetsTopic,
 			"--partition", fmt.Sprint(partition), "--offset", fmt.Sprint(records[0].Offset), "--max-messages", fmt.Sprint(len(records)),
 			"--formatter", "org.apache.kafka.tools.consumer."+formatter)
-		printed += stdout
 	}
 	// Those two cover the record types up to 2.
 	var newer []string
@@ -222,7 +221,7 @@ func formatWithKafka(t *testing.T, k kafka, java *javaTools, group string) []str
 			newer = append(newer, base64.StdEncoding.EncodeToString(r.Key)+":"+base64.StdEncoding.EncodeToString(r.Value))
 		}
 	}
-	stdout, _ := java.run(t, "ToolDriver$AnyRecord", newer...)
+	stdout := java.run(t, "ToolDriver$AnyRecord", newer...)
 
 	var summaries []string
 	for decoder := json.NewDecoder(strings.NewReader(printed + stdout)); decoder.More(); {

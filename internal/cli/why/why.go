@@ -189,7 +189,7 @@ func (r report) explain(f offsets.Finding) string {
 	case offsets.CauseRebalancing:
 		return "It is rebalancing: partitions that change hands are not read until that ends."
 	case offsets.CauseOffline:
-		return fmt.Sprintf("%s cannot be read: %s.", p.Label(), f.Err)
+		return fmt.Sprintf("The lag of %s is unknown: %s.", p.Label(), f.Err)
 	case offsets.CauseOutOfRange:
 		if p.Offset > p.End {
 			return fmt.Sprintf("%s is out of range: the commit is %d, but the log ends at %d. The log was cut short, or the commit is wrong.", p.Label(), p.Offset, p.End)
