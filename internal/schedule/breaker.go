@@ -12,6 +12,9 @@ const (
 	unavailableToOpen = 5
 	recordsToOpen     = 8
 
+	relapseWithin = time.Second
+	maxRelapses   = 10
+
 	firstProbeGap = 50 * time.Millisecond
 	maxProbeGap   = 250 * time.Millisecond
 
@@ -42,6 +45,11 @@ type breaker struct {
 	lastVote             time.Time
 	// The latest ticket to succeed, and the latest ticket when one did.
 	successStart, successEnd uint64
+
+	// relapses counts the openings since it last stayed closed for a while. Each
+	// doubles the plain errors that the next takes, to get through a long run of poison.
+	relapses int
+	closedAt time.Time
 
 	open      bool
 	openedAt  time.Time
@@ -126,7 +134,7 @@ func (b *breaker) succeeded(ticket uint64) {
 		b.widen()
 	}
 	if b.open {
-		b.open, b.openUntil, b.window = false, s.ticket, max(4, s.limit.current/8)
+		b.open, b.closedAt, b.openUntil, b.window = false, s.now, s.ticket, max(4, s.limit.current/8)
 		s.events = append(s.events, Event{Kind: BreakerClosed, Topic: b.topic, Partition: -1})
 	}
 }
@@ -153,6 +161,9 @@ func (b *breaker) failed(e *entry, ticket uint64, verdict Verdict, spent bool) {
 	if spent {
 		f.refundable++
 	}
+	if b.unavailable+b.records == 0 && b.s.now.Sub(b.closedAt) > relapseWithin {
+		b.relapses = 0
+	}
 	switch {
 	case b.suspects(e):
 	case verdict == Unavailable:
@@ -164,7 +175,7 @@ func (b *breaker) failed(e *entry, ticket uint64, verdict Verdict, spent bool) {
 	}
 	// Failures tend to come back sooner than successes, so they prove nothing
 	// until they outnumber the attempts that are still out.
-	if (b.unavailable >= unavailableToOpen || b.records >= recordsToOpen) && b.unavailable+b.records >= b.running {
+	if (b.unavailable >= unavailableToOpen || b.records >= recordsToOpen<<b.relapses) && b.unavailable+b.records >= b.running {
 		b.trip(f.text)
 	}
 }
@@ -209,6 +220,7 @@ func (b *breaker) suspects(e *entry) bool {
 func (b *breaker) trip(text string) {
 	s := b.s
 	b.open, b.openedAt, b.window = true, s.now, 0
+	b.relapses = min(b.relapses+1, maxRelapses)
 	b.probeGap, b.probeAt = firstProbeGap, s.now.Add(firstProbeGap)
 	for b.doubts.Len() > 0 {
 		e := b.doubts.Front().Value.(*entry)

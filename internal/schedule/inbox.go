@@ -158,6 +158,8 @@ func (p *Partition) Expire(start, resume int64, leaderEpoch int32) (jumped check
 	if position, _ := p.Position(); position < start {
 		jumped = checkpoint.Run{From: position, To: resume}
 		start = resume
+	} else {
+		leaderEpoch = -1 // what was read stands, so its epoch must go on showing a cut
 	}
 	p.Feed(Batch{From: p.fetched, Next: start, LeaderEpoch: leaderEpoch})
 	return jumped

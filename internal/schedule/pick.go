@@ -35,18 +35,17 @@ func (p *Partition) choose(joining bool) *lane {
 	if p.breaker.open {
 		return p.probe(joining)
 	}
-	if p.retries.len == 0 || joining && (*p.retries.at(0)).head.fail.alone {
-		return p.untried()
-	}
-	if p.retryNext = !p.retryNext; !p.retryNext {
-		if l := p.untried(); l != nil {
-			return l
+	if p.retries.len > 0 {
+		if p.retryNext = !p.retryNext; p.retryNext {
+			if l := p.retry(joining); l != nil {
+				return l
+			}
 		}
 	}
-	if l := p.retry(joining); l != nil {
+	if l := p.untried(); l != nil {
 		return l
 	}
-	return p.untried()
+	return p.retry(joining) // looking for a new record may have turned up an inherited failure
 }
 
 func (p *Partition) untried() *lane {
@@ -63,8 +62,11 @@ func (p *Partition) untried() *lane {
 
 func (p *Partition) retry(joining bool) *lane {
 	for range p.retries.len {
+		if joining && (*p.retries.at(0)).head.fail.alone {
+			break
+		}
 		l := p.retries.pop()
-		if (p.mode != narrowing || l.head.Offset < p.finishedTo) && (!joining || !l.head.fail.alone) {
+		if p.mode != narrowing || l.head.Offset < p.finishedTo {
 			return l
 		}
 		p.retries.push(l)

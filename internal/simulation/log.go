@@ -56,6 +56,7 @@ type log struct {
 	scope checkpoint.Scope
 
 	records    []*record
+	stuck      []*record
 	start, end int64
 	terms      []leaderTerm
 	cuts       int
@@ -88,7 +89,8 @@ func (l *log) produce(count int) {
 			w.checker.Skipped(nil, r.judged)
 			r.finished = true
 		} else if r.nature >= stuckFailing {
-			w.stuck = append(w.stuck, r)
+			l.stuck = append(l.stuck, r)
+			w.stuck++
 		}
 		l.records = append(l.records, r)
 		if l.end++; w.chance(w.gapShare) {
@@ -100,7 +102,7 @@ func (l *log) produce(count int) {
 
 func (w *world) drawNature() nature {
 	switch {
-	case len(w.stuck) < w.mostStuck && w.chance(0.1):
+	case w.stuck < w.mostStuck && w.chance(0.1):
 		return pick(w, stuckFailing, stuckFailing, stuckUnavailable, stuckHanging)
 	case w.chance(w.poisonShare):
 		return pick(w, poison, poison, invalid)
@@ -206,7 +208,7 @@ func (l *log) excuseOld(records []*record) {
 // is. A stuck record that has left the log can still be in a member's memory.
 func (l *log) blocked(r *record) bool {
 	item := l.item(r, l.w.order)
-	return slices.ContainsFunc(l.w.stuck, func(s *record) bool {
+	return slices.ContainsFunc(l.stuck, func(s *record) bool {
 		other := l.item(s, l.w.order)
 		return s == r || !item.Unordered && !other.Unordered && other.Hash == item.Hash
 	})

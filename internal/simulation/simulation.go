@@ -44,7 +44,7 @@ type world struct {
 	logs    []*log
 	members []*member
 	lives   int
-	stuck   []*record
+	stuck   int
 	// The downstream gives outageVerdict until outageEnds, and dead letters fail until lettersReturn.
 	outageVerdict             schedule.Verdict
 	outageEnds, lettersReturn time.Time
