@@ -9,6 +9,7 @@ import (
 	"github.com/spout/spout/internal/cli/produce"
 	"github.com/spout/spout/internal/cli/read"
 	"github.com/spout/spout/internal/cli/root"
+	"github.com/spout/spout/internal/cli/run"
 	"github.com/spout/spout/internal/cli/topics"
 	"github.com/spout/spout/internal/cli/why"
 )
@@ -19,6 +20,7 @@ var commands = []root.Constructor{
 	topics.New,
 	produce.New,
 	read.New,
+	run.New,
 	dlq.New,
 	groups.New,
 	why.New,

@@ -1,0 +1,161 @@
+package run
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/spout/spout"
+	"github.com/spout/spout/connect"
+	"github.com/spout/spout/internal/cli/cmdutil"
+	"github.com/spout/spout/internal/timeparse"
+	"github.com/spout/spout/push"
+)
+
+const balancerNames = "cooperative-sticky, sticky, range, roundrobin"
+
+var (
+	orders    = map[string]spout.Order{"key": spout.OrderByKey, "partition": spout.OrderByPartition, "none": spout.Unordered}
+	policies  = map[string]spout.OutOfRange{"earliest": spout.OutOfRangeEarliest, "latest": spout.OutOfRangeLatest, "fail": spout.OutOfRangeFail}
+	protocols = map[string]spout.Protocol{"classic": spout.ProtocolClassic, "consumer": spout.ProtocolConsumer}
+	balancers = map[string]func() kgo.GroupBalancer{
+		"cooperative-sticky": kgo.CooperativeStickyBalancer, "sticky": kgo.StickyBalancer,
+		"range": kgo.RangeBalancer, "roundrobin": kgo.RoundRobinBalancer, "round-robin": kgo.RoundRobinBalancer,
+	}
+
+	// flagOfField has the fields of spout.Config and push.Options that can be wrong.
+	flagOfField = map[string]string{
+		"Brokers": "brokers", "KafkaOptions": "config", "Group": "group", "Topics": "topic", "TopicPattern": "topic-pattern",
+		"Concurrency": "concurrency", "Rate": "rate", "Timeout": "timeout", "Backoff": "backoff", "MaxBackoff": "backoff-max",
+		"Attempts": "attempts", "DeadLetterTopic": "dlq", "MaxAge": "max-age", "MaxLag": "max-lag", "MaxMemory": "max-memory",
+		"CommitInterval": "commit-interval", "MaxCheckpointBytes": "max-checkpoint", "Drain": "drain", "StallLimit": "stall-limit",
+		"Balancers": "balancer", "InstanceID": "instance-id", "SessionTimeout": "session-timeout",
+		"HeartbeatInterval": "heartbeat-interval", "RebalanceTimeout": "rebalance-timeout",
+		"URL": "http", "Header": "http-header", "MaxRetryAfter": "retry-after-max",
+	}
+)
+
+// blame turns an error about a field into one about the flag or property that set it.
+func (o *options) blame(err error) error {
+	bad, ok := errors.AsType[*spout.ConfigError](err)
+	if !ok || flagOfField[bad.Field] == "" {
+		return err
+	}
+	flag := flagOfField[bad.Field]
+	if bad.Field == "Attempts" {
+		return cmdutil.Usagef("--attempts: %s: add --dlq TOPIC", bad.Problem)
+	}
+	return cmdutil.Usagef("%s: %s", cmp.Or(o.fromProperty[flag], "--"+flag), bad.Problem)
+}
+
+// config gathers the flags and the properties. The runtime checks the result.
+func (o *options) config(settings *connect.Settings) (spout.Config, error) {
+	cfg := o.plain
+	cfg.Brokers, cfg.KafkaOptions = settings.Brokers, settings.Options()
+	cfg.Order, cfg.OutOfRange, cfg.Protocol = orders[o.order], policies[o.outOfRange], protocols[o.protocol]
+	cfg.ReadUncommitted = o.isolation == string(connect.ReadUncommitted)
+	cfg.MaxCheckpointBytes = int(min(o.maxCheckpoint, 1<<30))
+	for _, read := range []func(*spout.Config) error{o.readZeros, o.readAttempts, o.readStart, o.readBalancers} {
+		if err := read(&cfg); err != nil {
+			return cfg, err
+		}
+	}
+	o.applyProperties(&cfg, settings.Consumer)
+
+	if o.flags.Changed("stall-limit") && !cfg.UntilEnd {
+		o.warn("--stall-limit has no effect without --until-end")
+	}
+	if cfg.Protocol == spout.ProtocolConsumer && (cfg.SessionTimeout != 0 || cfg.HeartbeatInterval != 0) {
+		o.warn("under --protocol consumer the broker sets the session timeout and the heartbeat interval")
+	}
+	return cfg, nil
+}
+
+func (o *options) warn(text string) { o.warnings = append(o.warnings, text) }
+
+// readZeros keeps an explicit 0 from becoming the default: it has a meaning, or is refused.
+func (o *options) readZeros(cfg *spout.Config) error {
+	for _, d := range []struct {
+		flag  string
+		field *time.Duration
+		means time.Duration
+	}{
+		{"timeout", &cfg.Timeout, spout.Forever}, {"stall-limit", &cfg.StallLimit, spout.Forever}, {"drain", &cfg.Drain, spout.None},
+	} {
+		if o.flags.Changed(d.flag) && *d.field == 0 {
+			*d.field = d.means
+		}
+	}
+	for _, name := range []string{
+		"concurrency", "backoff", "backoff-max", "retry-after-max", "commit-interval", "max-memory", "max-checkpoint",
+		"session-timeout", "heartbeat-interval", "rebalance-timeout",
+	} {
+		if f := o.flags.Lookup(name); f.Changed && (f.Value.String() == "0" || f.Value.String() == "0s") {
+			return cmdutil.Usagef("--%s: it must be more than 0; leave it out for the default", name)
+		}
+	}
+	return nil
+}
+
+func (o *options) readAttempts(cfg *spout.Config) error {
+	switch n, err := strconv.Atoi(o.attempts); {
+	case !o.flags.Changed("attempts"):
+	case strings.EqualFold(o.attempts, "unlimited"):
+		cfg.Attempts = spout.Unlimited
+	case err != nil || n < 1:
+		return cmdutil.Usagef("--attempts: %q is neither a number from 1, which is no retry, nor unlimited", o.attempts)
+	default:
+		cfg.Attempts = n
+	}
+	return nil
+}
+
+func (o *options) readStart(cfg *spout.Config) error {
+	switch strings.ToLower(o.start) {
+	case "earliest":
+		cfg.Start = spout.StartEarliest()
+	case "latest":
+		cfg.Start = spout.StartLatest()
+	default:
+		when, err := timeparse.Parse(o.start)
+		if err != nil {
+			return cmdutil.Usagef("--start takes earliest, latest or a time: %w", err)
+		}
+		if note := when.Note(); note != "" {
+			o.warn("--start: " + note)
+		}
+		cfg.Start = spout.StartAt(when.Time)
+	}
+	return nil
+}
+
+func (o *options) readBalancers(cfg *spout.Config) error {
+	for _, name := range o.balancers {
+		balancer := balancers[strings.ToLower(strings.TrimSpace(name))]
+		if balancer == nil {
+			return cmdutil.Usagef("--balancer: %q is not one of %s", name, balancerNames)
+		}
+		cfg.Balancers = append(cfg.Balancers, balancer())
+	}
+	return nil
+}
+
+func (o *options) endpoint(group string) (push.Options, error) {
+	opts := push.Options{URL: o.url, Group: group, Header: http.Header{}, MaxRetryAfter: o.maxRetryAfter}
+	if o.url == "" {
+		return opts, cmdutil.Usagef("--http: give the URL to send records to")
+	}
+	for _, line := range o.headers {
+		name, value, ok := strings.Cut(line, ":")
+		if !ok {
+			return opts, cmdutil.Usagef("--http-header: want 'NAME: VALUE', with a colon") // the text may be a secret
+		}
+		opts.Header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
+	}
+	return opts, nil
+}

@@ -1,0 +1,108 @@
+// Package run is "spout run", which consumes topics and pushes each record to an HTTP endpoint.
+package run
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spout/spout"
+	"github.com/spout/spout/internal/cli/cmdutil"
+	"github.com/spout/spout/push"
+)
+
+// New returns the command.
+func New(app *cmdutil.App) *cobra.Command {
+	o := newOptions()
+	cmd := &cobra.Command{
+		Use:   "run --group G --topic T... --http URL",
+		Short: "Consume topics and POST each record to an HTTP endpoint",
+		Long: `Joins a consumer group and sends each record as one POST, many at once and each
+key in order. The body is the value, and the Spout-* and Idempotency-Key headers
+say which record it is.
+
+  2xx                      the record is finished
+  400, 413, 415, 422       it goes to the dead-letter topic at once
+  429, 503, no connection  an outage: it waits, and spends no attempt
+  anything else            it is retried, after Retry-After if that is given
+
+Without --dlq no record is ever given up on. SIGINT or SIGTERM lets running
+requests end, commits, prints a summary and exits 0.`,
+		Example: `  spout run --group billing --topic orders --http http://localhost:8080/orders
+  spout run --group billing --topic orders --http http://localhost:8080/orders \
+    --concurrency 256 --attempts 5 --dlq orders.dead
+  spout run --group backfill --topic orders --http http://localhost:8080/orders \
+    --start '2h ago' --rate 500 --until-end`,
+		Args: cmdutil.Args(),
+		RunE: func(cmd *cobra.Command, _ []string) error { return run(cmd.Context(), app, o) },
+	}
+	o.addFlags(cmd)
+	return cmd
+}
+
+func run(ctx context.Context, app *cmdutil.App, o *options) error {
+	settings, err := app.Settings()
+	if err != nil {
+		return err
+	}
+	cfg, err := o.config(settings)
+	if err != nil {
+		return err
+	}
+	cfg.Logger = app.Log
+	endpoint, err := o.endpoint(cfg.Group)
+	if err != nil {
+		return err
+	}
+	handler, err := push.New(endpoint)
+	if err != nil {
+		return o.blame(err)
+	}
+	defer handler.Close()
+	consumer, err := spout.New(cfg, handler)
+	if err != nil {
+		return o.blame(err)
+	}
+	app.WarnUnusedKeys(honouredKeys...)
+	for _, warning := range o.warnings {
+		app.Warnf("%s", warning)
+	}
+	if app.Getenv("GOMEMLIMIT") == "" {
+		defer debug.SetMemoryLimit(debug.SetMemoryLimit(memoryLimit(cfg)))
+	}
+
+	stopProgress := func() {}
+	if cfg.UntilEnd {
+		stopProgress = app.Progress(func() string { return progress(consumer.Status()) })
+	}
+	err = consumer.Run(ctx)
+	stopProgress()
+	counts := consumer.Status().Counts
+	if err != nil && counts == (spout.Counts{}) && !errors.Is(err, spout.ErrUnfinished) {
+		return err // it never got going
+	}
+	return errors.Join(err, printSummary(app, counts))
+}
+
+// memoryLimit is the soft limit for the Go runtime. It aims at resident memory
+// under 3 times MaxMemory plus 50 MiB, of which the program's code takes a part.
+func memoryLimit(cfg spout.Config) int64 {
+	const (
+		base = 20 << 20
+		// perSlot is a connection's three goroutines, and its HTTP and TLS buffers.
+		perSlot = 96 << 10
+	)
+	return cmp.Or(cfg.MaxMemory, defaultMemory)*5/2 + base + int64(cmp.Or(cfg.Concurrency, defaultConcurrency))*perSlot
+}
+
+func progress(status spout.Status) string {
+	var left int64
+	for _, p := range status.Partitions {
+		left += p.Unfinished
+	}
+	return fmt.Sprintf("%s handled, %d running, about %d left", cmdutil.Count(status.Counts.Acked, "record"), status.Running, left)
+}

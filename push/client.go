@@ -1,0 +1,87 @@
+package push
+
+import (
+	"context"
+	"errors"
+	"math"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"time"
+)
+
+const (
+	// connectTimeout is under the default handler timeout, so that a host that is
+	// gone counts as an outage and not as the record's failure.
+	connectTimeout = 10 * time.Second
+	idleTimeout    = time.Minute
+	maxHeaderBytes = 256 << 10
+)
+
+// client sends a request at most twice.
+//
+// When a reused connection dies before any answer, net/http sends a request with
+// an Idempotency-Key again, unasked, on one idle connection after another. Once
+// is right: the endpoint may just have closed an idle connection, which should
+// cost no attempt. More is not: a record that crashes its handler would be
+// delivered once for each connection in the pool, and close them all. So
+// net/http's second try is refused, and made on a new connection instead.
+type client struct {
+	pooled, fresh *http.Transport
+}
+
+var errDeadConnection = errors.New("a reused connection was closed")
+
+// triedKey finds a *bool in a request's context: whether it has been tried.
+type triedKey struct{}
+
+func newClient(host string) *client {
+	proxy := http.ProxyFromEnvironment
+	if isLocal(host) {
+		proxy = http.ProxyURL(nil)
+	}
+	c := &client{pooled: newTransport(), fresh: newTransport()}
+	c.fresh.Proxy, c.fresh.DisableKeepAlives = proxy, true
+	// Proxy is the one hook that runs before every try and can refuse it.
+	c.pooled.Proxy = func(req *http.Request) (*url.URL, error) {
+		if tried, ok := req.Context().Value(triedKey{}).(*bool); ok {
+			if *tried {
+				return nil, errDeadConnection
+			}
+			*tried = true
+		}
+		return proxy(req)
+	}
+	return c
+}
+
+func newTransport() *http.Transport {
+	return &http.Transport{
+		DialContext:            (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		TLSHandshakeTimeout:    connectTimeout,
+		ForceAttemptHTTP2:      true,
+		DisableCompression:     true,
+		MaxIdleConnsPerHost:    math.MaxInt32, // the consumer's concurrency is the bound
+		IdleConnTimeout:        idleTimeout,
+		MaxResponseHeaderBytes: maxHeaderBytes,
+	}
+}
+
+// isLocal knows more spellings of this machine than net/http's own exception does.
+func isLocal(host string) bool {
+	if addr, err := netip.ParseAddr(host); err == nil {
+		return addr.IsLoopback() || addr.IsUnspecified()
+	}
+	return strings.HasSuffix("."+strings.TrimSuffix(strings.ToLower(host), "."), ".localhost")
+}
+
+// do uses no http.Client, which would follow redirects and put the URL in its errors.
+func (c *client) do(ctx context.Context, build func() *http.Request) (*http.Response, error) {
+	resp, err := c.pooled.RoundTrip(build().WithContext(context.WithValue(ctx, triedKey{}, new(bool))))
+	if errors.Is(err, errDeadConnection) {
+		return c.fresh.RoundTrip(build().WithContext(ctx))
+	}
+	return resp, err
+}

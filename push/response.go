@@ -1,0 +1,137 @@
+package push
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/spout/spout"
+)
+
+const (
+	// A body is read only for its start and to keep the connection. One that is
+	// longer or slower than this costs the connection, and the status stands.
+	maxBodyBytes = 64 << 10
+	maxBodyWait  = time.Second
+
+	maxReasonBytes = 256
+	// keptBytes leaves room to blank a secret that straddles the end of the reason.
+	keptBytes = 4 << 10
+)
+
+// readStart returns the start of a failure's body. abandon ends the request.
+func readStart(resp *http.Response, abandon context.CancelFunc) (start []byte) {
+	if resp.ContentLength == 0 || resp.StatusCode < http.StatusOK { // the body of a 101 is the connection itself
+		return nil
+	}
+	defer time.AfterFunc(maxBodyWait, abandon).Stop()
+	body := io.LimitReader(resp.Body, maxBodyBytes)
+	if !succeeded(resp) {
+		start, _ = io.ReadAll(io.LimitReader(body, keptBytes))
+	}
+	_, _ = io.Copy(io.Discard, body)
+	return start
+}
+
+func succeeded(resp *http.Response) bool { return resp.StatusCode/100 == 2 }
+
+func (h *Handler) outcome(resp *http.Response, body []byte) error {
+	if succeeded(resp) {
+		return nil
+	}
+	reason := cmp.Or(oneLine(h.secrets.Replace(string(body))), http.StatusText(resp.StatusCode), "no reason given")
+	if resp.StatusCode/100 == 3 {
+		reason = "redirects are not followed; use the final URL"
+	}
+	err := fmt.Errorf("HTTP %d: %s", resp.StatusCode, reason)
+	switch resp.StatusCode {
+	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnsupportedMediaType, http.StatusUnprocessableEntity:
+		return spout.Permanent(err)
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		err = spout.Unavailable(err)
+	}
+	if wait := retryAfter(resp.Header, time.Now(), h.maxRetryAfter); wait > 0 {
+		return spout.RetryAfter(wait, err)
+	}
+	return err
+}
+
+func (h *Handler) noAnswer(err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("HTTP: %s closed the connection without an answer: %w", h.url.Host, err)
+	}
+	err = fmt.Errorf("HTTP: no answer from %s: %w", h.url.Host, err)
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+		return spout.Unavailable(err)
+	}
+	return err
+}
+
+// retryAfter is 0, which leaves the usual back-off, unless the header names a time to come.
+func retryAfter(header http.Header, now time.Time, most time.Duration) time.Duration {
+	text := strings.TrimSpace(header.Get("Retry-After"))
+	if strings.Trim(text, "0123456789.") == "" {
+		seconds, _ := strconv.ParseFloat(text, 64) // 0 if malformed, and infinite if too large
+		if seconds >= most.Seconds() {
+			return most
+		}
+		return time.Duration(seconds * float64(time.Second))
+	}
+	when, err := http.ParseTime(text)
+	if err != nil {
+		return 0
+	}
+	if theirs, err := http.ParseTime(header.Get("Date")); err == nil {
+		now = theirs // the two clocks may differ
+	}
+	return min(max(when.Sub(now), 0), most)
+}
+
+// oneLine makes a body fit for a log line and a dead letter's header.
+func oneLine(body string) string {
+	words := strings.FieldsFunc(strings.ToValidUTF8(body, "\uFFFD"), func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
+	line := strings.Join(words, " ")
+	if len(line) > maxReasonBytes {
+		return strings.ToValidUTF8(line[:maxReasonBytes], "") + "…"
+	}
+	return line
+}
+
+// newRedactor blanks what may be a credential: the password, and the longer
+// values in the query and in headers. Error pages often quote the request.
+func newRedactor(u *url.URL, header http.Header) *strings.Replacer {
+	const shortest = 8 // shorter values are likely to be plain words
+	var secrets []string
+	for _, pair := range strings.Split(u.RawQuery, "&") {
+		value := pair[strings.IndexByte(pair, '=')+1:]
+		decoded, _ := url.QueryUnescape(value)
+		secrets = append(secrets, value, decoded)
+	}
+	for name, values := range header {
+		if !slices.Contains([]string{"Content-Type", "Accept", "Host", "User-Agent"}, name) {
+			secrets = append(secrets, strings.Fields(strings.Join(values, " "))...)
+		}
+	}
+	secrets = slices.DeleteFunc(secrets, func(s string) bool { return len(s) < shortest })
+	if password, _ := u.User.Password(); password != "" {
+		secrets = append(secrets, password)
+	} else if token := u.User.Username(); token != "" {
+		secrets = append(secrets, token)
+	}
+	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) }) // one may start another
+	var pairs []string
+	for _, secret := range secrets {
+		pairs = append(pairs, secret, "[hidden]")
+	}
+	return strings.NewReplacer(pairs...)
+}
