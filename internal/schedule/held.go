@@ -10,7 +10,7 @@ import (
 // hold leaves a lane's later records to the catch-up reader.
 func (p *Partition) hold(l *lane) {
 	p.setHeld(l, true)
-	l.from, l.passed = p.ledger.Frontier(), 0
+	l.from, l.passed, l.level = p.ledger.Frontier(), 0, false
 	p.held = append(p.held, l)
 	p.s.memory.heldLanes++
 }
@@ -79,9 +79,11 @@ func (p *Partition) planCatchUp(share int64) Read {
 	// A reload may yet bring earlier records of a held key.
 	if !p.ledger.Reloading() {
 		p.handBack(func(l *lane) bool { return !l.failing() && l.bytes < share })
+		low := p.handBackLimit() / 2
 		for _, l := range p.held {
 			switch {
 			case l.failing() || !m.worthReading(m.heldRoom()):
+			case l.level && l.bytes > low && l.count > 1 || l.from >= p.ledger.Frontier():
 			case l.from >= cursor && l.bytes < share:
 				ahead = min(ahead, l.from)
 			case l.bytes <= share/2:
@@ -143,16 +145,25 @@ func (p *Partition) refillHeld(b Batch, to int64) (reached int64) {
 	for _, l := range p.held {
 		if l.inPass {
 			l.from = max(l.from, to)
+			l.level = l.from >= p.ledger.Frontier()
 		}
 	}
 	p.handBack(func(l *lane) bool { return l.inPass })
 	return to
 }
 
+// handBackLimit is the size above which a lane would crowd the others again at
+// once, and be held and read over and over.
+func (p *Partition) handBackLimit() int64 {
+	m := &p.s.memory
+	return max(m.assured/2, p.liveBytes/4, (m.quarter()-m.shared)/2)
+}
+
 // handBack returns to the live reader those of the chosen lanes that have reached its frontier.
 func (p *Partition) handBack(chosen func(*lane) bool) {
+	limit := p.handBackLimit()
 	p.held = slices.DeleteFunc(p.held, func(l *lane) bool {
-		if l.from < p.ledger.Frontier() || !chosen(l) {
+		if l.from < p.ledger.Frontier() || l.bytes > limit && l.count > 1 || !chosen(l) {
 			return false
 		}
 		p.setHeld(l, false)

@@ -121,6 +121,7 @@ func (p *Partition) admit(item *Item) {
 	}
 	if l == nil {
 		l = p.openLane(item.Hash, !item.Unordered)
+		p.unqueued += int64(item.Size)
 	}
 	if l.held && item.Offset < l.from && l.count > 0 && !p.s.memory.hasHeldRoom() {
 		l.from = item.Offset // a reload brought more of a held key than fits
@@ -128,6 +129,9 @@ func (p *Partition) admit(item *Item) {
 	if l.held && item.Offset >= l.from {
 		l.passed++
 		return
+	}
+	if p.admitted += int64(item.Size); p.admitted > p.s.memory.quarter() {
+		p.admitted, p.unqueued = p.admitted/2, p.unqueued/2
 	}
 	p.enqueue(l, item)
 }

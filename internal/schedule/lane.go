@@ -55,6 +55,8 @@ type lane struct {
 	from   int64
 	passed int64
 	inPass bool
+	// level says that its last pass reached the frontier, but left it too large to hand back.
+	level bool
 
 	slot, heapSlot int // in Partition.lanes, and in the heap that state names
 }

@@ -32,7 +32,7 @@ type limiter struct {
 
 // round is a sample of attempts under one limit.
 type round struct {
-	attempts, failures, peak int
+	started, attempts, failures, peak int
 	// Logarithms keep a few very slow answers from deciding the mean.
 	timed, sum, squares float64
 }
@@ -57,7 +57,11 @@ func newLimiter(ceiling int, adaptive bool) limiter {
 	return l
 }
 
-func (l *limiter) saw(slots int) { l.round.peak = max(l.round.peak, slots) }
+// saw notes that an attempt began, with this many slots in use.
+func (l *limiter) saw(slots int) {
+	l.round.peak = max(l.round.peak, slots)
+	l.round.started++
+}
 
 // tick adds a slot when all have been silent for long, so that hung handlers do not stall the rest.
 func (l *limiter) tick(now time.Time, slots int) {
@@ -99,6 +103,7 @@ func (l *limiter) count(now time.Time, failures int) {
 	if l.stale > 0 {
 		// Refusals come at once, so after growth they are news already.
 		if l.stale--; l.shrunk {
+			l.round.started = 0
 			return
 		}
 	}
@@ -112,8 +117,8 @@ func (l *limiter) count(now time.Time, failures int) {
 }
 
 // failureBounds is the Wilson interval of the share of failures.
-func (r *round) failureBounds() (low, high float64) {
-	n, k, z := float64(r.attempts), float64(r.failures), float64(confidence)
+func (r *round) failureBounds(attempts int) (low, high float64) {
+	n, k, z := float64(attempts), float64(r.failures), float64(confidence)
 	middle, spread := k+z*z/2, z*math.Sqrt(k*(n-k)/n+z*z/4)
 	return (middle - spread) / (n + z*z), (middle + spread) / (n + z*z)
 }
@@ -128,19 +133,21 @@ func (r *round) latencyBounds() (low, high float64) {
 }
 
 func (l *limiter) failsMore() bool {
-	low, _ := l.round.failureBounds()
-	return l.round.failures >= 4 && low > l.baseFailures+toleratedFailures
+	// Failures tend to come back first, so attempts that are still out count too.
+	r := &l.round
+	low, _ := r.failureBounds(max(r.started, r.attempts))
+	return r.failures >= 4 && low > l.baseFailures*5/4+toleratedFailures
 }
 
 func (l *limiter) endRound() {
 	before, failing := l.current, l.failsMore()
-	_, failures := l.round.failureBounds()
+	_, failures := l.round.failureBounds(l.round.attempts)
 	fastest, slowest := l.round.latencyBounds()
 	l.baseLatency, l.baseFailures = min(l.baseLatency, slowest), min(l.baseFailures, failures)
 	slow := fastest > l.baseLatency+toleratedSlowdown
 	if !slow {
 		l.descent.limit = 0
-	} else if l.descent.limit == 0 {
+	} else if l.descent.limit == 0 || fastest > l.descent.latency+toleratedSlowdown/2 {
 		l.descent.limit, l.descent.latency = l.current, (fastest+slowest)/2
 	}
 	switch {

@@ -48,6 +48,8 @@ type Partition struct {
 	crowdedSince time.Time
 	examined     int64
 	stalled      bool
+	// Of the bytes lately admitted to lanes, unqueued found none of their key before them.
+	admitted, unqueued int64
 
 	running    int
 	finished   int64

@@ -8,7 +8,11 @@ import (
 	"github.com/spout/spout/internal/checkpoint"
 )
 
-const maxErrorText = 1024
+const (
+	maxErrorText = 1024
+	// Errors come after their records were let in, so they may find the memory full.
+	crowdedErrorText = 64
+)
 
 // failure is the history of a record that has not gone through at once.
 type failure struct {
@@ -111,16 +115,16 @@ func (s *Scheduler) failureOf(e *entry, outcome Outcome) *failure {
 	if e.fail == nil {
 		e.fail = &failure{first: s.now}
 	}
-	e.fail.text = shorten(outcome.Error)
+	e.fail.text = shorten(outcome.Error, maxErrorText)
 	s.reprice(e)
 	return e.fail
 }
 
-func shorten(text string) string {
-	if len(text) <= maxErrorText {
+func shorten(text string, most int) string {
+	if len(text) <= most {
 		return text
 	}
-	return strings.ToValidUTF8(text[:maxErrorText-len("…")], "") + "…"
+	return strings.ToValidUTF8(text[:most-len("…")], "") + "…"
 }
 
 func (s *Scheduler) fail(e *entry, ticket uint64, outcome Outcome) {
@@ -154,6 +158,10 @@ func (s *Scheduler) fail(e *entry, ticket uint64, outcome Outcome) {
 		}
 	}
 	b.failed(e, ticket, outcome.Verdict, spent)
+	if !f.doomed && s.memory.total() > s.memory.limit {
+		f.text = shorten(f.text, crowdedErrorText)
+		s.reprice(e)
+	}
 }
 
 // backoff doubles with each try, up to the cap.
@@ -197,6 +205,6 @@ func (s *Scheduler) settleLetter(e *entry, outcome Outcome) {
 	}
 	f := e.fail
 	f.tries++
-	f.letterError = shorten(outcome.Error)
+	f.letterError = shorten(outcome.Error, maxErrorText)
 	f.due = s.now.Add(min(s.backoff(f.tries), s.jitter(maxLetterBackoff)))
 }

@@ -12,6 +12,9 @@ import (
 // patience is how long work may wait for memory before records are dropped to make room.
 const patience = 50 * time.Millisecond
 
+// An attempt that takes this long counts as hung, whatever the timeout.
+const hungAfter = 10 * time.Second
+
 const maxReportedKey = 256
 
 // relieve frees memory when a partition or a reader has waited too long for it.
@@ -85,13 +88,14 @@ func (p *Partition) shedLanes() {
 	lanes := slices.DeleteFunc(slices.Clone(p.lanes), func(l *lane) bool { return l.held })
 	slices.SortStableFunc(lanes, func(a, b *lane) int { return cmp.Compare(b.bytes, a.bytes) })
 	var held []*lane
-	evicted := int64(0)
+	evicted, othersWait := int64(0), p.othersWait(lanes)
 	for _, l := range lanes {
 		if p.liveBytes < m.assured*3/4 {
 			break
 		}
 		// Any other hash may mean something else after the next deploy.
-		if l.count > max(1, l.running) && s.opts.Order == checkpoint.ByKey && m.mayHoldMore() {
+		mayHold := l.count > max(1, l.running) && s.opts.Order == checkpoint.ByKey && m.mayHoldMore()
+		if mayHold && (othersWait || l.stuck() || p.dominatedBy(l)) {
 			p.hold(l)
 			held = append(held, l)
 		} else if s.evict(l) {
@@ -106,6 +110,31 @@ func (p *Partition) shedLanes() {
 		p.report(Event{Kind: KeysHeld, Count: int64(len(held)), Offsets: span(held)})
 	}
 	p.reportEvicted(evicted + p.evictHeld())
+}
+
+// A backlog spread over a few healthy keys is ordinary back-pressure. Held, they
+// would drift apart and each need the log read for it, with nobody the better
+// for it. So a lane that moves is held for one of two reasons only.
+
+// othersWait reports whether more of the traffic is for keys with no queue than chance explains.
+func (p *Partition) othersWait(lanes []*lane) bool {
+	queues, queued := 0, 1
+	for _, l := range lanes {
+		if l.count > 1 {
+			queues, queued = queues+1, queued+l.count
+		}
+	}
+	byChance := float64(queues) / float64(queues+queued)
+	return float64(p.unqueued) > float64(p.admitted)*(0.125+2*byChance)
+}
+
+// dominatedBy reports whether l has most of the memory, and would be the only one to catch up.
+func (p *Partition) dominatedBy(l *lane) bool {
+	return l.bytes > p.liveBytes/2 && !slices.ContainsFunc(p.held, func(held *lane) bool { return !held.stuck() })
+}
+
+func (l *lane) stuck() bool {
+	return l.failing() || l.state == overtaking || l.state == running && l.partition.s.now.Sub(l.started) >= hungAfter
 }
 
 // reopenReaders takes memory back from wherever it lies unused.
