@@ -43,6 +43,10 @@ func mark(with string, err error) marked {
 	return marked{err}
 }
 
+// ErrFiltered, returned by a handler, finishes a record that it has no use for.
+// That is counted apart from acks, and says nothing of whether the downstream is up.
+var ErrFiltered = errors.New("filtered out")
+
 // ErrTimeout is the cause of a context that ended at Config.Timeout.
 var ErrTimeout = errors.New("the handler timed out")
 

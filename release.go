@@ -29,7 +29,6 @@ func (c *Consumer) stop() error {
 	c.stopping = true
 	partitions := slices.Collect(maps.Keys(c.owned))
 	c.unlock()
-	c.log.Info("stopping")
 	return c.release(partitions)
 }
 
@@ -55,6 +54,9 @@ func (c *Consumer) release(partitions []kafka.Partition) error {
 		}
 	}
 	c.unlock()
+	if len(mine) > 0 {
+		c.log.Info("giving up partitions", "partitions", names(partitions))
+	}
 
 	err := c.drainAndCommit(draining)
 	c.mu.Lock()

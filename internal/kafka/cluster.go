@@ -36,6 +36,8 @@ type Dialer struct {
 	ReadUncommitted bool
 }
 
+var commonDefaults = []kgo.Opt{kgo.ClientID("spout"), kgo.MetadataMinAge(250 * time.Millisecond), kgo.DisableClientMetrics()}
+
 // client is a kgo.Client whose Close does not wait for a broker.
 type client struct {
 	*kgo.Client
@@ -45,9 +47,8 @@ type client struct {
 // dial applies defaults, then the user's options, then those that must hold.
 func (d Dialer) dial(defaults []kgo.Opt, fixed ...kgo.Opt) (client, error) {
 	ctx, cancel := context.WithCancel(context.Background())
-	shared := []kgo.Opt{kgo.ClientID("spout"), kgo.MetadataMinAge(250 * time.Millisecond), kgo.DisableClientMetrics()}
 	fixed = append(fixed, kgo.SeedBrokers(d.Brokers...), kgo.WithContext(ctx))
-	cl, err := kgo.NewClient(slices.Concat(shared, defaults, d.Options, fixed)...)
+	cl, err := kgo.NewClient(slices.Concat(commonDefaults, defaults, d.Options, fixed)...)
 	if err != nil {
 		cancel()
 	}

@@ -44,7 +44,7 @@ func (d Dialer) Check() error {
 	// Options are opaque, so they are told apart by their effect on a client
 	// that cannot connect. The isolation level starts as Spout would set it.
 	probe := func(options []kgo.Opt) (*kgo.Client, error) {
-		return kgo.NewClient(slices.Concat([]kgo.Opt{kgo.FetchIsolationLevel(d.isolation()), kgo.SeedBrokers(d.Brokers...)}, options, []kgo.Opt{
+		return kgo.NewClient(slices.Concat(commonDefaults, []kgo.Opt{kgo.FetchIsolationLevel(d.isolation()), kgo.SeedBrokers(d.Brokers...)}, options, []kgo.Opt{
 			kgo.DialTLSConfig(nil),
 			kgo.Dialer(func(context.Context, string, string) (net.Conn, error) { return nil, net.ErrClosed }),
 		})...)
