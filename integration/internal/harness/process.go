@@ -2,11 +2,14 @@ package harness
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -54,11 +57,12 @@ type Process struct {
 	done           chan struct{}
 }
 
-// StartProcess starts cmd and kills it when the test ends. A failed test logs the end of its standard error.
+// StartProcess starts cmd and kills it when the test ends. A failed test logs the
+// end of its standard error, which also goes to cmd.Stderr if that is set.
 func StartProcess(t testing.TB, cmd *exec.Cmd) *Process {
 	t.Helper()
 	p := &Process{cmd: cmd, done: make(chan struct{})}
-	cmd.Stdout, cmd.Stderr = &p.stdout, &p.stderr
+	cmd.Stdout, cmd.Stderr = &p.stdout, io.MultiWriter(&p.stderr, cmp.Or(cmd.Stderr, io.Discard))
 	cmd.WaitDelay = 10 * time.Second // its children may keep the pipes open
 	dieWithParent(cmd)
 	if err := cmd.Start(); err != nil {
@@ -79,6 +83,13 @@ func StartProcess(t testing.TB, cmd *exec.Cmd) *Process {
 
 // PID returns the process id.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// ResidentBytes returns the memory that the process has resident, or 0 once it has ended.
+func (p *Process) ResidentBytes() int64 {
+	out, _ := exec.Command("ps", "-o", "rss=", "-p", strconv.Itoa(p.PID())).Output() // ps fails if there is no such process
+	kibibytes, _ := strconv.ParseInt(string(bytes.TrimSpace(out)), 10, 64)
+	return kibibytes << 10
+}
 
 // Stdout returns the standard output so far.
 func (p *Process) Stdout() string { return p.stdout.String() }

@@ -1,0 +1,145 @@
+// Package proxy forwards loopback connections to Kafka, and can cut or slow
+// those of one client.
+package proxy
+
+import (
+	"bytes"
+	"net"
+	"sync"
+	"testing"
+	"time"
+)
+
+// A Fault is what happens to a client's connections. The zero Fault is none.
+type Fault struct {
+	// Reset closes them, and each new one.
+	Reset bool
+	// Stall keeps them open and holds their bytes back.
+	Stall bool
+	// Delay is added to each read, in both directions.
+	Delay time.Duration
+}
+
+// A Proxy forwards some addresses.
+type Proxy struct {
+	mu      sync.Mutex
+	changed *sync.Cond
+	client  []byte
+	fault   Fault
+	links   map[*link]bool
+}
+
+type link struct {
+	near, far net.Conn
+	// greeting is the start of the first request, which holds the Kafka client id.
+	greeting []byte
+}
+
+func (l *link) close() {
+	_ = l.near.Close()
+	_ = l.far.Close()
+}
+
+// Start forwards each listening address to its target until the test ends.
+func Start(t testing.TB, targets map[string]string) *Proxy {
+	t.Helper()
+	p := &Proxy{links: map[*link]bool{}}
+	p.changed = sync.NewCond(&p.mu)
+	t.Cleanup(func() { p.Set("", Fault{Reset: true}) })
+	for addr, target := range targets {
+		listener, err := net.Listen("tcp", addr)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = listener.Close() })
+		go p.accept(listener, target)
+	}
+	return p
+}
+
+// Set applies a fault, in place of the last, to the clients whose id holds this
+// text. It returns how many connections they have.
+func (p *Proxy) Set(client string, fault Fault) (connections int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.client, p.fault = []byte(client), fault
+	for l := range p.links {
+		if bytes.Contains(l.greeting, p.client) {
+			connections++
+			if fault.Reset {
+				l.close()
+			}
+		}
+	}
+	p.changed.Broadcast()
+	return connections
+}
+
+func (p *Proxy) accept(listener net.Listener, target string) {
+	for {
+		near, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		go p.serve(near, target)
+	}
+}
+
+func (p *Proxy) serve(near net.Conn, target string) {
+	far, err := net.Dial("tcp", target)
+	if err != nil {
+		_ = near.Close()
+		return
+	}
+	l := &link{near: near, far: far}
+	defer l.close()
+	greeting := make([]byte, 256)
+	n, err := near.Read(greeting)
+	if err != nil {
+		return
+	}
+	l.greeting = greeting[:n]
+	p.mu.Lock()
+	p.links[l] = true
+	p.mu.Unlock()
+	if p.forward(l, far, l.greeting) {
+		go p.copy(l, near, far)
+		p.copy(l, far, near)
+	}
+	p.mu.Lock()
+	delete(p.links, l)
+	p.mu.Unlock()
+}
+
+func (p *Proxy) copy(l *link, to, from net.Conn) {
+	defer l.close()
+	buffer := make([]byte, 256<<10)
+	for {
+		n, err := from.Read(buffer)
+		if err != nil || !p.forward(l, to, buffer[:n]) {
+			return
+		}
+	}
+}
+
+func (p *Proxy) forward(l *link, to net.Conn, data []byte) bool {
+	fault := p.awaitPassage(l)
+	if fault.Reset {
+		return false
+	}
+	time.Sleep(fault.Delay)
+	_, err := to.Write(data)
+	return err == nil
+}
+
+func (p *Proxy) awaitPassage(l *link) Fault {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for bytes.Contains(l.greeting, p.client) {
+		if !p.fault.Stall {
+			return p.fault
+		}
+		p.changed.Wait()
+	}
+	return Fault{}
+}

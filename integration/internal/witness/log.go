@@ -1,0 +1,67 @@
+package witness
+
+import (
+	"bytes"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// memberLog reads a member's standard error as it is written.
+type memberLog struct {
+	w       *Witness
+	partial []byte
+
+	mu       sync.Mutex
+	messages map[string]int
+}
+
+func newMemberLog(w *Witness) *memberLog { return &memberLog{w: w, messages: map[string]int{}} }
+
+func (l *memberLog) Write(p []byte) (int, error) {
+	l.partial = append(l.partial, p...)
+	for {
+		line, rest, whole := bytes.Cut(l.partial, []byte("\n"))
+		if !whole {
+			return len(p), nil
+		}
+		l.read(string(line))
+		l.partial = rest
+	}
+}
+
+var attribute = regexp.MustCompile(`(\w+)=("(?:[^"\\]|\\.)*"|\S*)`)
+
+func (l *memberLog) read(line string) {
+	fields := map[string]string{}
+	for _, match := range attribute.FindAllStringSubmatch(line, -1) {
+		fields[match[1]] = match[2]
+	}
+	number := func(name string) int64 {
+		n, _ := strconv.ParseInt(fields[name], 10, 64) // a missing number reports nothing
+		return n
+	}
+	message, partition := fields["msg"], int32(number("partition"))
+	switch {
+	case fields["topic"] != l.w.Topic || fields["first_offset"] == "":
+	case strings.Contains(message, "checkpoint degraded"):
+		l.w.commits.degraded(partition)
+	case strings.Contains(message, "no longer in the log"), strings.Contains(message, "deleted before they were read"):
+		l.w.checker.Reported(l.w.partition(partition), number("first_offset"), number("last_offset")+1)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.messages[message] += 1 + int(number("suppressed"))
+}
+
+func (l *memberLog) count(text string) (n int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for message, times := range l.messages {
+		if strings.Contains(message, text) {
+			n += times
+		}
+	}
+	return n
+}
