@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"github.com/spout/spout/internal/cli/demo"
 	"github.com/spout/spout/internal/cli/dev"
 	"github.com/spout/spout/internal/cli/dlq"
 	"github.com/spout/spout/internal/cli/groups"
@@ -16,6 +17,7 @@ import (
 
 // commands lists every top-level command. Help sorts them by name.
 var commands = []root.Constructor{
+	demo.New,
 	dev.New,
 	topics.New,
 	produce.New,

@@ -1,0 +1,104 @@
+// Package demo is "spout demo", which runs the real runtime on a slow, flaky
+// handler and checks its promises from outside.
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spout/spout"
+	"github.com/spout/spout/internal/cli/cmdutil"
+)
+
+type options struct {
+	input, key string
+
+	orders int
+	// baseline is how long the run of one record at a time is measured for.
+	baseline time.Duration
+	// newConsumer is spout.New, except in the tests that break a promise on purpose.
+	newConsumer func(spout.Config, spout.Handler) (*spout.Consumer, error)
+}
+
+// New returns the command.
+func New(app *cmdutil.App) *cobra.Command {
+	return newCommand(app, options{orders: 20_000, baseline: 1500 * time.Millisecond, newConsumer: spout.New})
+}
+
+func newCommand(app *cmdutil.App, o options) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "demo",
+		Short: "See Spout work, and check its promises, in under 20 seconds",
+		Long: `Loads orders into a topic and handles them with a slow handler that often fails:
+first one at a time per partition, as a plain consumer would, and then with
+Spout, which is restarted halfway. It prints what it measured, and exits 1 if a
+record was lost, repeated or handled out of order.
+
+It needs no Kafka. Given --brokers or --config, it uses that cluster instead,
+with a topic and two groups named spout-demo-..., which it deletes afterwards.
+
+--input takes up to ` + inputLimits + `. For a large file, or one with
+few keys, the handler is made quicker so that the demo still ends in time.`,
+		Example: `  spout demo
+  spout demo --input events.jsonl --key user.id
+  spout demo --brokers localhost:9092 --json`,
+		Args: cmdutil.Args(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			err := o.run(cmd.Context(), app)
+			if err != nil && cmd.Context().Err() != nil {
+				return context.Canceled
+			}
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&o.input, "input", "", "JSON Lines or .csv `FILE` to use in place of generated orders")
+	cmd.Flags().StringVar(&o.key, "key", "", "`FIELD` of --input whose records must stay in order, a.b if nested (default: guessed)")
+	return cmd
+}
+
+func (o options) run(ctx context.Context, app *cmdutil.App) error {
+	began := time.Now()
+	data, err := o.load(ctx, app)
+	if err != nil {
+		return err
+	}
+	stage, err := setUp(ctx, app)
+	if err != nil {
+		return err
+	}
+	defer stage.tearDown(ctx, app)
+	if err := stage.produce(ctx, data.records); err != nil {
+		return err
+	}
+	s := &show{options: o, app: app, stage: stage, data: data, work: planWork(data)}
+	app.Notef("Loaded %s into %d partitions.", data, partitions)
+	app.Notef("%s", s.work)
+	app.Notef("")
+
+	result, err := s.perform(ctx)
+	if err != nil {
+		return err
+	}
+	result.Seconds = round(time.Since(began).Seconds())
+	if err := result.print(app); err != nil {
+		return err
+	}
+	if !result.PromisesKept {
+		return fmt.Errorf("a promise broke: %d lost, %d repeated, %d out of order", result.Lost, result.Repeated, result.OutOfOrder)
+	}
+	return nil
+}
+
+func (o options) load(ctx context.Context, app *cmdutil.App) (*dataset, error) {
+	switch {
+	case o.input != "":
+		return readInput(ctx, app, o.input, o.key)
+	case o.key != "":
+		return nil, &cmdutil.UsageError{Err: errors.New("--key names a field of --input, which was not given")}
+	}
+	return generateOrders(o.orders), nil
+}
