@@ -1,0 +1,205 @@
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/spout/spout/integration/internal/harness"
+	"github.com/spout/spout/integration/internal/witness"
+)
+
+const (
+	members          = 3
+	firstPartitions  = 6
+	recordsPerSecond = 700
+	keys             = 2000
+	hotKey           = "hot"
+)
+
+// A run is one group under one protocol.
+type run struct {
+	*witness.Witness
+	t        *testing.T
+	cluster  *cluster
+	admin    *kadm.Client
+	protocol string
+	began    time.Time
+	// survivor is never ended, so that a leak has the whole run to show.
+	survivor *witness.Member
+	usage    usage
+
+	hotKeyStuck   atomic.Bool
+	stopProducing func()
+
+	mu     sync.Mutex
+	faults map[string]int
+}
+
+func startRun(t *testing.T, c *cluster, protocol string) *run {
+	r := &run{t: t, cluster: c, admin: c.Admin(t), protocol: protocol, faults: map[string]int{}}
+	options := witness.Options{
+		Partitions: firstPartitions, Attempts: 10, Answer: r.answer, Binary: c.binary, Brokers: c.proxied,
+		// A partition may move between an outage's first failures and their refund.
+		Unrefunded: 2,
+	}
+	if *logDir != "" {
+		options.LogDir = filepath.Join(*logDir, protocol)
+		if err := os.MkdirAll(options.LogDir, 0o750); err != nil {
+			t.Fatal(err)
+		}
+	}
+	r.Witness = witness.New(t, c.Cluster, options)
+	r.survivor = r.startMember()
+	for range members - 1 {
+		r.startMember()
+	}
+	r.awaitGroup(0)
+	r.began = time.Now()
+	r.stopProducing = r.every(100*time.Millisecond, r.producer())
+	r.usage.stop = r.every(2*time.Second, func() { r.usage.sample(r.Running()) })
+	r.AwaitHandled(recordsPerSecond)
+	return r
+}
+
+func (r *run) startMember() *witness.Member {
+	return r.Start("--protocol", r.protocol, "--session-timeout", session.String(), "--concurrency", "16",
+		"--max-memory", "2MiB", "--backoff", "50ms", "--backoff-max", "1s")
+}
+
+// every calls f again and again, until stop is called or the test ends.
+func (r *run) every(pause time.Duration, f func()) (stop func()) {
+	ctx, cancel := context.WithCancel(r.t.Context())
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for ; ctx.Err() == nil; time.Sleep(pause) {
+			f()
+		}
+	})
+	stop = func() {
+		cancel()
+		wg.Wait()
+	}
+	r.t.Cleanup(stop)
+	return stop
+}
+
+// producer returns a function that produces what is due by the clock, so a loaded machine gets as many records.
+func (r *run) producer() func() {
+	random, padding, n := rand.New(rand.NewPCG(*seed, 0)), make([]byte, 16<<10), 0
+	return func() {
+		for ; float64(n) < time.Since(r.began).Seconds()*recordsPerSecond; n++ {
+			record := &kgo.Record{Key: fmt.Append(nil, "key-", random.IntN(keys)), Value: fmt.Append(nil, "record ", n)}
+			switch n % 40 {
+			case 0:
+				if record.Key = []byte(hotKey); r.hotKeyStuck.Load() {
+					// Enough to fill a member's memory within seconds.
+					record.Value = append(record.Value, padding...)
+					record.Value = append(record.Value, padding...)
+				}
+			case 1:
+				record.Key = nil
+			}
+			r.Produce(record)
+		}
+	}
+}
+
+// answer fails some attempts, rejects a rare record, and is slow with a few, so that checkpoints have holes.
+func (r *run) answer(request witness.Request) witness.Reply {
+	lot := crc32.ChecksumIEEE(request.Value) % 10_000
+	switch {
+	case string(request.Key) == hotKey && r.hotKeyStuck.Load():
+		return witness.Reply{Status: http.StatusServiceUnavailable}
+	case lot < 2:
+		return witness.Reply{Status: http.StatusUnprocessableEntity}
+	case lot < 200 && request.Attempt == 1, lot < 20 && request.Attempt <= 4:
+		return witness.Reply{Status: http.StatusInternalServerError}
+	case lot >= 9980:
+		return witness.Reply{Delay: time.Second}
+	case lot >= 9000:
+		return witness.Reply{Delay: 20 * time.Millisecond}
+	}
+	return witness.Reply{}
+}
+
+// inflict runs the schedules side by side, so that their faults overlap.
+func (r *run) inflict(schedules ...schedule) {
+	var wg sync.WaitGroup
+	for _, s := range schedules {
+		wg.Go(func() {
+			for f, ok := s.next(); ok && !r.t.Failed(); f, ok = s.next() {
+				r.t.Logf("%s %6s  %s", time.Now().Format(time.TimeOnly), time.Since(r.began).Round(time.Second), f.name)
+				if f.inflict(r, s.random) {
+					r.mu.Lock()
+					r.faults[f.name]++
+					r.mu.Unlock()
+				}
+				time.Sleep(between(s.random, f.calm/2, f.calm))
+				r.checkSoFar()
+			}
+		})
+	}
+	if wg.Wait(); r.t.Failed() {
+		r.t.FailNow()
+	}
+}
+
+func (r *run) checkSoFar() {
+	if err := r.Err(); err != nil {
+		r.t.Error(err)
+	}
+	for _, m := range r.Running() {
+		select {
+		case <-m.Done():
+			if !m.Ended() {
+				r.t.Errorf("%s ended by itself", m.Name)
+			}
+		default:
+		}
+	}
+}
+
+func (r *run) finish() {
+	r.usage.stop()
+	r.stopProducing()
+	r.Flush()
+	r.awaitPartitions()
+	r.Verdict()
+	r.usage.check(r.t)
+}
+
+// awaitPartitions waits until the group has a commit for each partition.
+func (r *run) awaitPartitions() {
+	partitions := len(r.awaitReplicas())
+	harness.Wait(r.t, "a commit for each partition", func() bool { return len(r.Committed()) == partitions })
+}
+
+func (r *run) report(total *tally) {
+	c, own := r.Counts(), tally{faults: map[string]int{}}
+	for _, t := range []*tally{&own, total} {
+		for name, times := range r.faults {
+			t.faults[name] += times
+		}
+		t.produced += c.Produced
+		t.handled += c.Handled
+		t.dead += c.DeadLetters
+		t.deleted += c.Produced - c.Handled - c.DeadLetters - c.Lost
+		t.lost += c.Lost
+		t.shuffled += c.OutOfOrder
+		t.repeated += c.Repeated
+	}
+	r.t.Logf("%s protocol, %v: %v", r.protocol, time.Since(r.began).Round(time.Second), own)
+	r.t.Log(r.usage.String())
+}
