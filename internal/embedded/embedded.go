@@ -4,14 +4,19 @@ package embedded
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 )
 
 // DefaultMetadataLimit is Kafka's default offset.metadata.max.bytes.
@@ -63,6 +68,10 @@ func Start(cfg Config) (*Broker, error) {
 		if b.lock, err = lockDir(cfg.DataDir); err != nil {
 			return nil, err
 		}
+		if err := forgetConsumerMembers(cfg.DataDir); err != nil {
+			b.Close()
+			return nil, err
+		}
 	}
 	if b.cluster, err = kfake.NewCluster(opts...); err != nil {
 		b.Close()
@@ -92,7 +101,11 @@ func (cfg Config) options() ([]kfake.Opt, error) {
 		"log.retention.ms": "-1",
 	}
 	maps.Copy(configs, cfg.BrokerConfigs)
+	// kfake's answer to this request crashes Java clients, which use Metadata if it is not offered.
+	versions := kversion.Tip()
+	versions.SetMaxKeyVersion(kmsg.DescribeTopicPartitions.Int16(), -1)
 	opts := []kfake.Opt{
+		kfake.MaxVersions(versions),
 		kfake.NumBrokers(brokers),
 		kfake.ListenFn(listen),
 		kfake.ClusterID("spout-embedded"),
@@ -124,4 +137,20 @@ func (b *Broker) Close() {
 	if b.lock != nil {
 		_ = b.lock.Close() // nothing was written to it
 	}
+}
+
+// forgetConsumerMembers makes the members of KIP-848 groups join again after a restart.
+// kfake would leave the partitions of one whose session ended meanwhile owned for ever.
+func forgetConsumerMembers(dir string) error {
+	path := filepath.Join(dir, "session_state.json")
+	var state map[string]json.RawMessage
+	data, err := os.ReadFile(path)
+	if err != nil || json.Unmarshal(data, &state) != nil {
+		return nil // kfake deals with a file that is missing or damaged
+	}
+	delete(state, "consumerGroups")
+	if data, err = json.Marshal(state); err != nil {
+		return err
+	}
+	return os.WriteFile(path, data, 0o600)
 }
