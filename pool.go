@@ -15,6 +15,11 @@ const (
 	// The average reaches back about this many calls, so that a handler which is
 	// slow now and then is not taken for a fast one.
 	averageOver = 4096
+	// doubtful is where a handler starts, and is put back to when a run stalls.
+	doubtful = averageOver * fastHandler * 5 / 4
+	// A run counts for no more than this, or each time that the machine takes a
+	// core away would pass for a slow handler.
+	longestCounted = 2 * time.Millisecond
 	// Each stalled run may keep a whole fetch alive, so with more than a few, runs get copies again.
 	mostStalledRuns = 4
 
@@ -30,7 +35,8 @@ type pool struct {
 	// idle counts the workers that are waiting for work, or about to look for it.
 	idle int
 
-	average        time.Duration
+	// recent is the time that the last averageOver calls took, with older ones fading.
+	recent         time.Duration
 	quick, stalled int // runs of a fast handler: those that are moving, and those that were not
 	cores          int
 }
@@ -42,10 +48,10 @@ type call struct {
 }
 
 func newPool(c *Consumer, handler Handler) *pool {
-	return &pool{c: c, handler: handler, work: make(chan struct{}, 1), average: 2 * fastHandler, cores: runtime.GOMAXPROCS(0)}
+	return &pool{c: c, handler: handler, work: make(chan struct{}, 1), recent: doubtful, cores: runtime.GOMAXPROCS(0)}
 }
 
-func (p *pool) fast() bool { return p.average < fastHandler && p.stalled <= mostStalledRuns }
+func (p *pool) fast() bool { return p.recent < averageOver*fastHandler && p.stalled <= mostStalledRuns }
 
 // saturated reports whether one more worker would only fight the others for the cores.
 func (p *pool) saturated() bool { return p.quick >= p.cores && p.fast() }
@@ -66,11 +72,16 @@ func (p *pool) wake() {
 func (p *pool) serve(r *run, done int) {
 	c := p.c
 	for {
-		now := time.Now()
-		c.mu.Lock()
+		ended := time.Now()
+		now := ended
+		if !c.mu.TryLock() {
+			c.mu.Lock()
+			now = time.Now() // the wait must not count as the next handler's time
+		}
 		if r.index < 0 {
 			p.idle--
 		} else {
+			p.recent += min(ended.Sub(r.started), longestCounted) - time.Duration(done)*p.recent/averageOver
 			p.close(r, done, now)
 		}
 		if p.saturated() || !c.open(r, now) {
@@ -141,7 +152,6 @@ func (p *pool) close(r *run, done int, now time.Time) {
 	default:
 		p.quick--
 	}
-	p.average += (now.Sub(r.started) - time.Duration(done)*p.average) / averageOver
 	p.c.close(r, now)
 	clear(r.jobs) // an idle worker must not keep records alive
 }
@@ -166,5 +176,5 @@ func (p *pool) breakUp(r *run, now time.Time) {
 	r.jobs = r.jobs[:begun]
 	p.quick--
 	p.stalled++
-	p.average = max(p.average, 2*fastHandler)
+	p.recent = max(p.recent, doubtful)
 }

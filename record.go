@@ -3,6 +3,7 @@ package spout
 import (
 	"bytes"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -52,14 +53,27 @@ func (p *payload) RecordKey() []byte { return p.Key }
 
 func (p *payload) Detach() schedule.Payload {
 	clone := *p
-	clone.Key, clone.Value, clone.Headers = bytes.Clone(p.Key), bytes.Clone(p.Value), cloneHeaders(p.Headers)
+	clone.Key, clone.Value = clonePair(p.Key, p.Value)
+	clone.Headers = cloneHeaders(p.Headers)
 	return &clone
+}
+
+// clonePair copies a key and a value with one allocation, and keeps nil apart from empty.
+func clonePair(key, value []byte) (keyCopy, valueCopy []byte) {
+	both := append(append(make([]byte, 0, len(key)+len(value)), key...), value...)
+	if key != nil {
+		keyCopy = both[:len(key):len(key)]
+	}
+	if value != nil {
+		valueCopy = both[len(key):]
+	}
+	return keyCopy, valueCopy
 }
 
 func cloneHeaders(headers []Header) []Header {
 	headers = slices.Clone(headers)
 	for i := range headers {
-		headers[i].Key = string([]byte(headers[i].Key))
+		headers[i].Key = strings.Clone(headers[i].Key)
 		headers[i].Value = bytes.Clone(headers[i].Value)
 	}
 	return headers
@@ -84,6 +98,7 @@ func (r *Record) fill(p *payload, topicID [16]byte, attempt int) {
 func (r *Record) detach() {
 	const large = 64 << 10
 	if len(r.Value) < large {
-		r.Key, r.Value, r.Headers = bytes.Clone(r.Key), bytes.Clone(r.Value), cloneHeaders(r.Headers)
+		r.Key, r.Value = clonePair(r.Key, r.Value)
+		r.Headers = cloneHeaders(r.Headers)
 	}
 }

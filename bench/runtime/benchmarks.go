@@ -1,0 +1,126 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+)
+
+func slowHandler(ctx context.Context) error {
+	const records, ideal = 500_000, 100_000
+	return backlog{records: records, valueBytes: 100, keys: 10_000, partitions: 1}.with(ctx, func(topic string) error {
+		spout := trial{Name: "spout-10ms", Engine: "spout", Topic: topic, Records: records, Work: 10 * time.Millisecond, Concurrency: 1000}
+		bare := spout
+		bare.Name, bare.Engine = "goroutines-10ms", "goroutines"
+		all, err := compare(ctx, *rounds, spout, bare)
+		if err == nil {
+			fmt.Printf("share of the ideal %d records/s: %.1f%%; of bare goroutines: %.1f%%\n",
+				ideal, 100*all[0].median(rate)/ideal, 100*all[0].median(rate)/all[1].median(rate))
+		}
+		return err
+	})
+}
+
+func emptyHandler(ctx context.Context) error {
+	const records = 3_000_000
+	return backlog{records: records, valueBytes: 100, keys: 10_000, partitions: 8}.with(ctx, func(topic string) error {
+		all, err := compare(ctx, *rounds,
+			trial{Name: "spout-empty", Engine: "spout", Topic: topic, Records: records},
+			trial{Name: "franz-go-empty", Engine: "franz-go", Topic: topic, Records: records})
+		if err == nil {
+			fmt.Printf("Spout / franz-go: %.2f\n", all[0].median(rate)/all[1].median(rate))
+		}
+		return err
+	})
+}
+
+// backlogMemory measures the library and the command. With many keys the
+// backlog waits in Kafka; with few, Spout holds them and reads through all of it.
+func backlogMemory(ctx context.Context) error {
+	const maxMemory, work, duration = 64 * mebibyte, 10 * time.Millisecond, 15 * time.Second
+	dir, err := os.MkdirTemp("", "spout-bench")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	binary := filepath.Join(dir, "spout")
+	if out, err := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/spout/spout/cmd/spout").CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, out)
+	}
+	fmt.Printf("the target is under %d MiB\n", 3*maxMemory/mebibyte+50)
+	for _, keys := range []int{10_000, 16} {
+		err := backlog{records: 2_000_000, valueBytes: 1024, keys: keys, partitions: 8}.with(ctx, func(topic string) error {
+			library := trial{Name: fmt.Sprintf("library-%d-keys", keys), Engine: "spout", Topic: topic, For: duration, Work: work, MaxMemory: maxMemory}
+			if _, err := compare(ctx, 1, library); err != nil {
+				return err
+			}
+			return commandMemory(ctx, binary, library)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func commandMemory(ctx context.Context, binary string, like trial) error {
+	var handled atomic.Int64
+	endpoint := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		time.Sleep(like.Work)
+		handled.Add(1)
+	}))
+	defer endpoint.Close()
+	cmd := exec.CommandContext(ctx, binary, "run", "--brokers", *brokers, "--group", like.Topic, "--topic", like.Topic,
+		"--http", endpoint.URL, "--max-memory", fmt.Sprint(like.MaxMemory), "--log-level", "error")
+	cmd.Stderr = os.Stderr
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	time.Sleep(like.For)
+	peak, peakErr := peakResident(cmd.Process.Pid)
+	_ = cmd.Process.Signal(os.Interrupt) // if it has ended, Wait says how
+	if err := cmd.Wait(); err != nil {
+		return err
+	}
+	fmt.Printf("%-22s %9.0f records/s  %4d MiB resident\n", "spout run --http", float64(handled.Load())/like.For.Seconds(), peak/mebibyte)
+	return peakErr
+}
+
+func stuckKey(ctx context.Context) error {
+	const records = 1_000_000
+	small := backlog{records: records, valueBytes: 1024, keys: 10_000, partitions: 1, hot: true}
+	large := small
+	large.records *= 10
+	stuck := trial{Name: "stuck-key", Engine: "spout", Records: records * 9 / 10, Concurrency: 256, MaxMemory: 16 * mebibyte, HotKeyFails: true}
+	return small.with(ctx, func(topic string) error {
+		stuck.Topic = topic
+		for _, work := range []time.Duration{0, time.Millisecond} {
+			with := stuck
+			with.Name, with.Work = fmt.Sprintf("stuck-key-%v", work), work
+			without := with
+			without.Name, without.HotKeyFails = "no-"+with.Name, false
+			all, err := compare(ctx, *rounds, with, without)
+			if err != nil {
+				return err
+			}
+			fmt.Printf("healthy keys beside a stuck one, %v handler: %.1f%%\n", work, 100*all[0].median(rate)/all[1].median(rate))
+		}
+		return large.with(ctx, func(topic string) error {
+			tenfold := stuck
+			tenfold.Name, tenfold.Topic, tenfold.Records = "stuck-key-10x-backlog", topic, 10*stuck.Records
+			all, err := compare(ctx, min(*rounds, 3), stuck, tenfold)
+			if err == nil {
+				fmt.Printf("resident memory at ten times the backlog: %+.1f%%\n", 100*(all[1].median(resident)/all[0].median(resident)-1))
+			}
+			return err
+		})
+	})
+}
