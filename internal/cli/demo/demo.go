@@ -77,6 +77,9 @@ func (o options) run(ctx context.Context, app *cmdutil.App) error {
 	s := &show{options: o, app: app, stage: stage, data: data, work: planWork(data)}
 	app.Notef("Loaded %s into %d partitions.", data, partitions)
 	app.Notef("%s", s.work)
+	if n := len(data.records); data.busiest > 1 && data.busiest > n/10 {
+		app.Notef("One key has %d%% of the records. They go one at a time, which limits the speed-up.", 100*data.busiest/n)
+	}
 	app.Notef("")
 
 	result, err := s.perform(ctx)

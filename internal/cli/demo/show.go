@@ -66,6 +66,7 @@ func (s *show) config(group string) spout.Config {
 	return spout.Config{
 		Brokers: s.stage.brokers, KafkaOptions: s.stage.options, Group: group, Topics: []string{s.stage.name},
 		Concurrency: s.work.concurrency, Backoff: backoff, Logger: slog.New(surprises{s.app.Log.Handler()}),
+		MaxMemory: 4 * maxFileBytes, // the largest input fits, so no run waits for memory
 	}
 }
 
