@@ -27,14 +27,16 @@ type limiter struct {
 	// stale is how many attempts are still to end that began under the last limit.
 	stale  int
 	shrunk bool
-	heard  time.Time // when an attempt last ended
+	// After a change the quick answers come first, so timing waits for the slow ones.
+	timeFrom time.Time
+	heard    time.Time // when an attempt last ended
 }
 
 // round is a sample of attempts under one limit.
 type round struct {
 	started, attempts, failures, peak int
 	// Logarithms keep a few very slow answers from deciding the mean.
-	timed, sum, squares float64
+	timed, sum, squares, longest float64
 }
 
 const (
@@ -83,9 +85,10 @@ func (l *limiter) succeeded(now, started time.Time) {
 	if !l.adaptive {
 		return
 	}
-	if l.stale == 0 {
+	if l.stale == 0 && !now.Before(l.timeFrom) {
 		latency := math.Log(float64(max(0, now.Sub(started)) + latencyNoise))
 		l.round.timed++
+		l.round.longest = max(l.round.longest, latency)
 		l.round.sum += latency
 		l.round.squares += latency * latency
 	}
@@ -111,8 +114,8 @@ func (l *limiter) count(now time.Time, failures int) {
 	r.attempts++
 	r.failures += failures
 	size := max(l.current, shortestRound)
-	if r.timed >= float64(size) || r.attempts >= 3*size || failures > 0 && l.failsMore() {
-		l.endRound()
+	if r.timed >= float64(size) || r.failures >= 3*size || failures > 0 && l.failsMore() {
+		l.endRound(now)
 	}
 }
 
@@ -127,9 +130,14 @@ func (r *round) latencyBounds() (low, high float64) {
 	if r.timed < shortestRound/2 {
 		return math.Inf(-1), math.Inf(1)
 	}
-	mean := r.sum / r.timed
-	spread := confidence * math.Sqrt(max(0, r.squares/r.timed-mean*mean)/r.timed)
+	mean, deviation := r.latency()
+	spread := confidence * deviation / math.Sqrt(r.timed)
 	return mean - spread, mean + spread
+}
+
+func (r *round) latency() (mean, deviation float64) {
+	mean = r.sum / max(1, r.timed)
+	return mean, math.Sqrt(max(0, r.squares/max(1, r.timed)-mean*mean))
 }
 
 func (l *limiter) failsMore() bool {
@@ -139,7 +147,7 @@ func (l *limiter) failsMore() bool {
 	return r.failures >= 4 && low > l.baseFailures*5/4+toleratedFailures
 }
 
-func (l *limiter) endRound() {
+func (l *limiter) endRound(now time.Time) {
 	before, failing := l.current, l.failsMore()
 	_, failures := l.round.failureBounds(l.round.attempts)
 	fastest, slowest := l.round.latencyBounds()
@@ -169,6 +177,8 @@ func (l *limiter) endRound() {
 	default:
 		l.current = min(l.ceiling, l.current+1+l.current/16)
 	}
+	mean, deviation := l.round.latency()
+	l.timeFrom = now.Add(time.Duration(math.Exp(min(mean+2*deviation, l.round.longest))))
 	l.round, l.stale, l.shrunk = round{}, before, l.current < before
 }
 

@@ -2,6 +2,7 @@ package schedule_test
 
 import (
 	"math"
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -89,39 +90,28 @@ func TestAdaptiveLimitFindsADownstreamThatRefuses(t *testing.T) {
 }
 
 func TestAdaptiveLimitDoesNotCollapseForWhatLoadDoesNotCause(t *testing.T) {
-	random := seeded(1)
-	scaled := func(factor float64) time.Duration { return 1 + time.Duration(float64(serviceTime)*factor) }
-	failing := func(share float64) func(time.Duration) (schedule.Outcome, time.Duration) {
-		return func(time.Duration) (schedule.Outcome, time.Duration) {
-			if random.Float64() < share {
-				return failed, ms
-			}
-			return schedule.Outcome{}, scaled(0.5 + random.Float64())
-		}
-	}
-	for name, downstream := range map[string]func(elapsed time.Duration) (schedule.Outcome, time.Duration){
-		"exponential latency": func(time.Duration) (schedule.Outcome, time.Duration) {
-			return schedule.Outcome{}, scaled(random.ExpFloat64())
-		},
-		"a heavy tail": func(time.Duration) (schedule.Outcome, time.Duration) {
-			return schedule.Outcome{}, scaled(math.Exp(1.5*random.NormFloat64()) / 3)
-		},
-		"hits and misses of a cache": func(time.Duration) (schedule.Outcome, time.Duration) {
-			return schedule.Outcome{}, scaled([]float64{0.02, 2}[random.IntN(2)])
-		},
-		"slower for everyone after a while": func(elapsed time.Duration) (schedule.Outcome, time.Duration) {
-			if elapsed < 30*time.Second {
-				return schedule.Outcome{}, serviceTime
-			}
-			return schedule.Outcome{}, 3 * serviceTime
-		},
-		"5% fail":  failing(0.05),
-		"20% fail": failing(0.2),
+	var random *rand.Rand
+	usual := func(time.Duration) float64 { return 0.5 + random.Float64() }
+	for name, downstream := range map[string]struct {
+		failures float64
+		latency  func(elapsed time.Duration) float64 // in service times
+	}{
+		"exponential latency":               {0, func(time.Duration) float64 { return random.ExpFloat64() }},
+		"a heavy tail":                      {0, func(time.Duration) float64 { return math.Exp(1.5*random.NormFloat64()) / 3 }},
+		"hits and misses of a cache":        {0, func(time.Duration) float64 { return []float64{0.02, 2}[random.IntN(2)] }},
+		"slower for everyone after a while": {0, func(elapsed time.Duration) float64 { return float64(1 + 2*min(1, elapsed/(30*time.Second))) }},
+		"5% fail":                           {0.05, usual},
+		"20% fail":                          {0.2, usual},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newAdaptiveRig(t)
 			random = seeded(1)
-			r.downstream = func(*record) (schedule.Outcome, time.Duration) { return downstream(r.elapsed()) }
+			r.downstream = func(*record) (schedule.Outcome, time.Duration) {
+				if random.Float64() < downstream.failures {
+					return failed, ms
+				}
+				return schedule.Outcome{}, 1 + time.Duration(float64(serviceTime)*downstream.latency(r.elapsed()))
+			}
 			if m := r.measure(); m.limit < 0.85*ceiling {
 				t.Errorf("%+v, under a ceiling of %d", m, ceiling)
 			}

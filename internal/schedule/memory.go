@@ -98,11 +98,11 @@ func (p *Partition) chargeInbox(bytes int64) {
 func (s *Scheduler) charge(l *lane, bytes int64) {
 	m, p := &s.memory, l.partition
 	l.bytes += bytes
+	if bytes < 0 && m.release(-bytes) {
+		s.replan = true
+	}
 	if l.held {
 		m.held += bytes
-		if bytes < 0 && m.release(-bytes) {
-			s.replan = true
-		}
 		return
 	}
 	m.shared += max(0, p.liveBytes+bytes-m.assured) - max(0, p.liveBytes-m.assured)
