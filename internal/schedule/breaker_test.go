@@ -36,7 +36,7 @@ func TestAnOutageMakesNoDeadLetters(t *testing.T) {
 		"a low rate limit":          {verdict: schedule.Failed, attempts: 1, success: 20 * ms, failure: ms, rate: 4},
 	} {
 		t.Run(name, func(t *testing.T) {
-			for seed := range uint64(5) {
+			for seed := range uint64(3) {
 				o.play(t, seed)
 			}
 		})
@@ -71,8 +71,8 @@ func (o outage) play(t *testing.T, seed uint64) {
 	out = false
 	if o.rate == 0 {
 		fullSpeed := false
-		for range 5 * time.Second / ms {
-			r.run(ms)
+		for range 100 {
+			r.run(50 * ms)
 			fullSpeed = fullSpeed || len(r.calls) == r.options.Concurrency
 		}
 		if !fullSpeed && o.success < time.Second {

@@ -58,13 +58,13 @@ func (w *world) drawSettings() {
 		o.Attempts = pick(w, 0, 1, 2, 3, 10)
 	}
 	w.settings = settings{
-		order: w.drawOrder(), partitions: pick(w, 1, 1, 2, 3), groupSize: pick(w, 1, 2, 2, 3),
+		order: w.drawOrder(), partitions: pick(w, 1, 1, 1, 2, 2, 3, 3, 8), groupSize: pick(w, 1, 2, 2, 3),
 		batching:       pick(w, single, single, single, acrossKeys, perKey),
 		metadataLimit:  pick(w, 0, 24, 40, 64, 128, 4096, 4096, 4096),
 		resumeAtLatest: w.chance(0.2),
 
 		records: pick(w, 30, 100, 200, 300), keys: pick(w, 1, 2, 4, 8, 20, 100), hashes: pick(w, 2, 5, 1000, 1000),
-		fetchSize: pick(w, 2, 8, 20, 60), largestRecord: pick[int32](w, 250, 600, 600, 2000),
+		fetchSize: pick(w, 2, 8, 20, 60), largestRecord: pick[int32](w, 250, 250, 600, 600, 600, 2000, 2000, 6000, 20000),
 		hotShare: pick(w, 0, 0.3, 0.7), nullShare: pick(w, 0, 0, 0.1, 0.6), gapShare: pick(w, 0, 0, 0.2),
 		poisonShare: pick(w, 0, 0, 0.02, 0.2), oldShare: pick(w, 0, 0, 0, 0.1), mostStuck: pick(w, 0, 1, 2, 4),
 

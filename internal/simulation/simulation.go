@@ -93,7 +93,7 @@ func (w *world) playStorm() {
 		if len(w.faults) > 0 && w.chance(w.faultRate) {
 			faults[pick(w, w.faults...)](w)
 		}
-		w.step(pick[time.Duration](w, 1, 1, 1, 1, 1, 2, 3, 10) * schedule.TickEvery)
+		w.step(time.Duration(pick(w, 1, 1, 1, 1, 1, 2, 3, 10)) * schedule.TickEvery)
 	}
 }
 
