@@ -2,7 +2,6 @@ package recordio
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/tidwall/gjson"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -25,18 +25,21 @@ var errNotUTF8 = errors.New("the text is not UTF-8: save it as UTF-8, or name it
 
 func parseJSONLine(line []byte, keyField string) (*kgo.Record, error) {
 	line = bytes.TrimSpace(line)
+	if err := checkJSON(line); err != nil {
+		return nil, err
+	}
 	record := &kgo.Record{Partition: NoPartition, Value: bytes.Clone(line)}
 	if keyField == "" {
-		return record, checkJSON(line)
+		return record, nil
 	}
-	raw, err := field(line, keyField)
-	if err != nil || !utf8.Valid(line) {
-		return nil, cmp.Or(checkJSON(line), err)
+	raw, err := field(string(line), keyField)
+	if err != nil {
+		return nil, err
 	}
 	if raw[0] == '{' || raw[0] == '[' {
 		return nil, fmt.Errorf("key field %q is an object or an array: name a string or a number inside it, as in %s.id", keyField, keyField)
 	}
-	record.Key, err = bytesOf(raw)
+	record.Key, err = bytesOf([]byte(raw))
 	return record, err
 }
 
@@ -57,23 +60,34 @@ func checkJSON(line []byte) error {
 	return fmt.Errorf("not JSON (%w): for other input use --format csv or --format lines", err)
 }
 
-// field finds path in a JSON object: as a name in its own right, or else by its dots.
-func field(object []byte, path string) (json.RawMessage, error) {
+// field finds path in valid JSON: as a name in its own right, or else by its
+// dots. Of two fields with one name the last counts, as in most parsers.
+func field(object, path string) (raw string, err error) {
 	rest := path
 	for range maxKeyDepth {
-		var fields map[string]json.RawMessage
-		if json.Unmarshal(object, &fields) != nil || fields == nil {
-			return nil, fmt.Errorf("no key field %q: found %.20s where an object should be", path, object)
-		}
-		if value, ok := fields[rest]; ok {
-			return value, nil
+		if object[0] != '{' {
+			return "", fmt.Errorf("no key field %q: found %.20s where an object should be", path, object)
 		}
 		head, tail, nested := strings.Cut(rest, ".")
-		if object, rest = fields[head], tail; !nested || object == nil {
-			return nil, fmt.Errorf("no key field %q among %s", path, listNames(slices.Sorted(maps.Keys(fields))))
+		var inner string
+		gjson.Parse(object).ForEach(func(name, value gjson.Result) bool {
+			switch {
+			case name.Str == rest:
+				raw = value.Raw
+			case nested && name.Str == head:
+				inner = value.Raw
+			}
+			return true
+		})
+		switch {
+		case raw != "":
+			return raw, nil
+		case inner == "":
+			return "", fmt.Errorf("no key field %q among %s", path, listNames(slices.Sorted(maps.Keys(gjson.Parse(object).Map()))))
 		}
+		object, rest = inner, tail
 	}
-	return nil, fmt.Errorf("key field %q is more than %d levels deep", path, maxKeyDepth)
+	return "", fmt.Errorf("key field %q is more than %d levels deep", path, maxKeyDepth)
 }
 
 func listNames(names []string) string {

@@ -196,3 +196,30 @@ func FuzzReader(f *testing.F) {
 		}
 	})
 }
+
+func TestAHeaderThatLooksLikeDataIsPointedOut(t *testing.T) {
+	var warning string
+	got, err := readAll("alice,30\nbob,40\n", Options{Format: CSV, Warn: func(w string) { warning = w }})
+	if err != nil || len(got) != 1 || !strings.Contains(warning, "line 1 is taken as the header") {
+		t.Errorf("%q, warning %q, %v", spell(got), warning, err)
+	}
+}
+
+func FuzzKeyFieldAgreesWithEncodingJSON(f *testing.F) {
+	for _, seed := range []string{
+		`{"id":1,"id":2}`, `{"\u0069d":"x"}`, `{ "a" : "\\" , "id" : -1.5e+3 }`, `{"a":{"id":1},"b":["}",{"id":2}],"id":true}`,
+		`{"a":"\",\"id\":1"}`, `{"id":null}`, `{"id":{"a":"}"} }`, `{}`, `[{"id":1}]`,
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, line string) {
+		if line = strings.TrimSpace(line); checkJSON([]byte(line)) != nil {
+			return
+		}
+		var fields map[string]json.RawMessage
+		_ = json.Unmarshal([]byte(line), &fields) // anything but an object has no fields
+		if got, err := field(line, "id"); got != string(fields["id"]) || (err == nil) != (got != "") {
+			t.Errorf("%s: found %q, %v; want %q", line, got, err, fields["id"])
+		}
+	})
+}

@@ -144,6 +144,9 @@ func (t *table) open() (err error) {
 	if !slices.ContainsFunc(names, func(name string) bool { return !isNumber(name) }) {
 		return textfile.Errorf(header.line, "the first row is all numbers: add a header row that names the columns")
 	}
+	if i := slices.IndexFunc(names, func(name string) bool { return isNumber(name) && strings.ContainsAny(name, "0123456789") }); i >= 0 {
+		t.warnf("line %d is taken as the header and is not sent, but %.40q looks like data", header.line, names[i])
+	}
 	t.names = names
 	return nil
 }
