@@ -59,8 +59,8 @@ func Open(ctx context.Context, cfg Config, opts ...kgo.Opt) (*Queue, error) {
 	cfg.ReceiptsTopic = cmp.Or(cfg.ReceiptsTopic, DefaultReceiptsTopic)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	for _, name := range []string{cfg.Topic, cfg.ReceiptsTopic} {
-		if !letter.ValidTopic(name) {
-			return nil, fmt.Errorf("%q is not a topic name: use up to 249 letters, digits, '.', '_' and '-'", name)
+		if err := letter.CheckTopic(name); err != nil {
+			return nil, err
 		}
 	}
 	if cfg.Topic == cfg.ReceiptsTopic {

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/spout/spout/internal/letter"
 	"github.com/spout/spout/internal/textfile"
 )
 
@@ -68,7 +69,7 @@ func readCSV(r io.Reader, separator rune) ([]Commit, error) {
 		if err != nil {
 			return nil, err
 		}
-		if row = trimRow(row); len(row) == 0 || len(row) == 1 && strings.HasPrefix(row[0], "#") {
+		if row = trimRow(row); len(row) == 0 || isComment(row) {
 			continue
 		}
 		if header := headerColumns(row); header != nil {
@@ -96,6 +97,12 @@ func readCSV(r io.Reader, separator rune) ([]Commit, error) {
 			return nil, errFileTooLarge
 		}
 	}
+}
+
+// isComment is false for a row of the group "#billing", which Kafka's tool can export.
+func isComment(row []string) bool {
+	text, marked := strings.CutPrefix(row[0], "#")
+	return marked && (len(row) < 4 || text == "" || text[0] == ' ')
 }
 
 func trimRow(row []string) []string {
@@ -176,7 +183,7 @@ func (s *columns) parse(row []string) (Commit, error) {
 			return Commit{}, errNoGroupName
 		}
 	}
-	if err := checkTopicName(c.Topic); err != nil {
+	if err := letter.CheckTopic(c.Topic); err != nil {
 		return Commit{}, err
 	}
 	partition, err := parseWhole("partition", row[s.partition], 32)

@@ -10,6 +10,7 @@ import (
 	"io"
 	"regexp"
 
+	"github.com/spout/spout/internal/letter"
 	"github.com/spout/spout/internal/textfile"
 )
 
@@ -174,5 +175,5 @@ func (s snapshotCommit) commit() (Commit, error) {
 		}
 		c.topicID = [16]byte(id)
 	}
-	return c, checkTopicName(c.Topic)
+	return c, letter.CheckTopic(c.Topic)
 }

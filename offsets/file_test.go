@@ -39,6 +39,7 @@ var savedForms = map[string]string{
 	"two offsets":      "TOPIC,PARTITION,CURRENT-OFFSET,NEW-OFFSET\norders,0,9,5\norders,1,9,1200\n",
 	"empty columns":    ",orders,0,5,,\n,orders,1,1200,,\n",
 	"comment":          "# before the deploy\norders,0,5\norders,1,1200\n",
+	"commented rows":   "# Monday, before the deploy\norders,0,5\n#orders,2,9\n# g,orders,2,9\norders,1,1200\n",
 	"decimals":         "orders,0.0,5.0\norders,1.0,1200.00\n",
 }
 
@@ -165,4 +166,11 @@ func FuzzParseSelection(f *testing.F) {
 			t.Fatalf("%q gave %+v", text, s)
 		}
 	})
+}
+
+func TestAGroupMayStartWithAHash(t *testing.T) {
+	commits, err := offsets.ReadCommits(strings.NewReader("#g,orders,0,5\n# g,orders,1,5\n"))
+	if got := summarize(commits); err != nil || got != "#g orders:0=5" {
+		t.Errorf("%q, %v", got, err)
+	}
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/spout/spout/internal/letter"
 )
 
 // Selection is some partitions of a topic, or all of them if Partitions is empty.
@@ -17,7 +19,7 @@ type Selection struct {
 func ParseSelection(text string) (Selection, error) {
 	topic, list, hasList := strings.Cut(text, ":")
 	s := Selection{Topic: strings.TrimSpace(topic)}
-	if err := checkTopicName(s.Topic); err != nil {
+	if err := letter.CheckTopic(s.Topic); err != nil {
 		return Selection{}, err
 	}
 	if !hasList {
@@ -36,18 +38,6 @@ func ParseSelection(text string) (Selection, error) {
 // Contains reports whether the partition is selected.
 func (s Selection) Contains(tp TopicPartition) bool {
 	return s.Topic == tp.Topic && (len(s.Partitions) == 0 || slices.Contains(s.Partitions, tp.Partition))
-}
-
-const (
-	longestTopicName    = 249
-	topicNameCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
-)
-
-func checkTopicName(name string) error {
-	if name == "" || len(name) > longestTopicName || strings.Trim(name, topicNameCharacters) != "" {
-		return fmt.Errorf("%.40q is not a topic name: a name has up to %d letters, digits, dots, underscores and hyphens", name, longestTopicName)
-	}
-	return nil
 }
 
 // selects reports whether tp is in scope. An empty scope has every partition.

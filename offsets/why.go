@@ -184,7 +184,7 @@ func (a *Admin) describeTransactions(ctx context.Context, findings []Finding) {
 			}
 			f.Transaction = &Transaction{ID: ids[producer.ProducerID], ProducerID: producer.ProducerID}
 			if producer.LastTimestamp > 0 {
-				f.Transaction.LastWrite = time.UnixMilli(producer.LastTimestamp)
+				f.Transaction.LastWrite = time.UnixMilli(producer.LastTimestamp).UTC()
 			}
 		}
 	}

@@ -238,3 +238,11 @@ func ValidTopic(name string) bool {
 	const legal = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 	return name != "" && name != "." && name != ".." && len(name) <= 249 && strings.Trim(name, legal) == ""
 }
+
+// CheckTopic is ValidTopic with an error that gives the rule.
+func CheckTopic(name string) error {
+	if !ValidTopic(name) {
+		return fmt.Errorf("%.80q is not a topic name: use 1 to 249 letters, digits, '.', '_' and '-'", name)
+	}
+	return nil
+}
