@@ -48,9 +48,10 @@ func Parse(text string) (Time, error) { return ParseAt(text, time.Now()) }
 
 // ParseAt reads RFC 3339 and its common variants (a space for the T, no seconds,
 // no zone, a date alone, a month's name), Unix time in seconds (10 digits) or
-// milliseconds (12 or 13), "now", and a time before now such as "2h ago" or
-// "now-7d". No zone means UTC. Spellings with two readings, such as 01/02/2024
-// or the zone CST, are refused, as are times before 1970, which Kafka cannot seek to.
+// milliseconds (12 or 13) with or without an @, "now", and a time before now such
+// as "2h ago" or "now-7d". No zone means UTC. Spellings with two readings, such
+// as 01/02/2024 or the zone CST, are refused, as are times before 1970, which
+// Kafka cannot seek to.
 func ParseAt(text string, now time.Time) (Time, error) {
 	if len(text) > maxLength {
 		return Time{}, fmt.Errorf("a time has at most %d characters: write it like %s", maxLength, example)
@@ -69,8 +70,8 @@ func parse(text string, now time.Time) (Time, error) {
 	if text == "now" {
 		return Time{Time: now}, nil
 	}
-	if digits.MatchString(text) {
-		return epoch(text)
+	if number := strings.TrimPrefix(text, "@"); digits.MatchString(number) {
+		return epoch(number)
 	}
 	if m := yearFirst.FindStringSubmatch(text); m != nil {
 		return date(number(m[1]), number(m[2]), number(m[3]), m[4])

@@ -37,6 +37,8 @@ type App struct {
 	stderr   *statusWriter
 	level    logLevel
 	settings *connect.Settings
+	// overridesFromEnv is set if Overrides are those of SPOUT_PROPERTY.
+	overridesFromEnv bool
 }
 
 // NewApp returns an App on the given streams.

@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 	"unicode/utf8"
+
+	"github.com/spf13/cobra"
 )
 
 func TestSafeEscapesWhatDrivesATerminal(t *testing.T) {
@@ -123,4 +126,38 @@ func TestALogLineErasesTheLiveLine(t *testing.T) {
 	if got := out.String(); got != eraseLine+"日本"+eraseLine+"log\n" {
 		t.Errorf("%q", got)
 	}
+}
+
+func TestPrintedCommandsHideTheValuesOfUnknownKeys(t *testing.T) {
+	app := &App{Overrides: []string{"schema.registry.url=https://me:hunter2@registry", "SSL_CA_LOCATION=ca.pem"}}
+	if got := app.CommandLine("why"); got != "spout why -X schema.registry.url=... -X SSL_CA_LOCATION=ca.pem" {
+		t.Error(got)
+	}
+}
+
+func TestPrintedCommandsDoNotDisplacePropertiesFromTheEnvironment(t *testing.T) {
+	app, cmd := NewApp(nil, io.Discard, io.Discard), &cobra.Command{}
+	app.AddCommonFlags(cmd)
+	app.Getenv = func(name string) string {
+		return map[string]string{"SPOUT_PROPERTY": "sasl.username=me\nsasl.password=hunter2"}[name]
+	}
+	err := app.ApplyEnv(cmd.PersistentFlags())
+	if got := app.CommandLine("why"); err != nil || len(app.Overrides) != 2 || got != "spout why" {
+		t.Errorf("%s, %v", got, err)
+	}
+}
+
+func FuzzPartitionsAreBounded(f *testing.F) {
+	f.Add("0,2,5-7")
+	f.Add("0-2147483647")
+	f.Fuzz(func(t *testing.T, text string) {
+		flags := (&cobra.Command{}).Flags()
+		flags.StringSlice("partition", nil, "")
+		if flags.Set("partition", text) != nil {
+			return
+		}
+		if partitions, err := ParsePartitions(flags); err == nil && (len(partitions) == 0 || len(partitions) > maxPartitions || slices.Min(partitions) < 0) {
+			t.Errorf("%q gave %d partitions", text, len(partitions))
+		}
+	})
 }

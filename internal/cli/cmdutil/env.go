@@ -43,6 +43,7 @@ func (a *App) ApplyEnv(flags *pflag.FlagSet) error {
 				failure = Usagef("%s: %w", bound[0], err)
 				return
 			}
+			a.overridesFromEnv = a.overridesFromEnv || f.Name == "property"
 		}
 	})
 	return failure

@@ -2,6 +2,8 @@ package cmdutil
 
 import (
 	"fmt"
+	"path"
+	"slices"
 	"strings"
 )
 
@@ -45,6 +47,10 @@ func (a *App) CommandLine(args ...string) string {
 	if a.ConfigFile != "" {
 		words = append(words, "--config", a.ConfigFile)
 	}
+	if a.overridesFromEnv {
+		// The variable applies again, and any -X would displace all of it.
+		return ShellQuote(words...)
+	}
 	for _, override := range a.Overrides {
 		if key, _, _ := strings.Cut(override, "="); mayBeSecret(key) {
 			override = key + "=..."
@@ -54,15 +60,18 @@ func (a *App) CommandLine(args ...string) string {
 	return ShellQuote(words...)
 }
 
+// mayBeSecret trusts only keys that it knows: another tool's setting can hold anything.
 func mayBeSecret(key string) bool {
-	key = strings.ToLower(strings.TrimSpace(key))
-	if strings.HasSuffix(key, ".location") || strings.HasSuffix(key, ".type") {
-		return false
-	}
-	for _, part := range []string{"password", "secret", "jaas", "key", "token", "oauthbearer", "auth", "credential"} {
-		if strings.Contains(key, part) {
-			return true
-		}
-	}
-	return false
+	key = strings.ReplaceAll(strings.ToLower(strings.TrimSpace(key)), "_", ".")
+	return !slices.ContainsFunc(publicKeys, func(pattern string) bool {
+		matched, _ := path.Match(pattern, key) // the patterns are well formed
+		return matched
+	})
+}
+
+// publicKeys are patterns for path.Match.
+var publicKeys = []string{
+	"bootstrap.servers", "metadata.broker.list", "client.id", "client.rack", "security.protocol", "sasl.mechanism*", "sasl.username",
+	"*.location", "*.type", "ssl.*protocol*", "ssl.cipher.suites", "ssl.endpoint.identification.algorithm", "enable.*",
+	"config.providers", "*.class", "group.*", "auto.offset.reset", "isolation.level", "*.strategy", "*.ms", "*.bytes", "*.records",
 }

@@ -10,19 +10,17 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/spout/spout/internal/letter"
 )
 
-const (
-	maxTopicName = 249
-	// completionTimeout keeps a distant cluster from freezing the shell.
-	completionTimeout = 2 * time.Second
-)
+// CompletionTimeout keeps a distant cluster from freezing the shell.
+const CompletionTimeout = 2 * time.Second
 
 // CheckTopicName returns a usage error for a name that Kafka would refuse.
 func CheckTopicName(name string) error {
-	const legal = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
-	if name == "" || name == "." || name == ".." || len(name) > maxTopicName || strings.Trim(name, legal) != "" {
-		return Usagef("%q is not a topic name: use 1 to %d of a-z, A-Z, 0-9, '.', '_' and '-'", name, maxTopicName)
+	if err := letter.CheckTopic(name); err != nil {
+		return &UsageError{Err: err}
 	}
 	return nil
 }
@@ -56,7 +54,7 @@ func (a *App) CompleteTopic(cmd *cobra.Command, args []string, prefix string) ([
 	if len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveDefault
 	}
-	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
+	ctx, cancel := context.WithTimeout(cmd.Context(), CompletionTimeout)
 	defer cancel()
 	_ = a.ApplyEnv(cmd.Flags()) // completion has nowhere to report an error
 	client, err := a.Connect(ctx)
@@ -72,6 +70,13 @@ func (a *App) CompleteTopic(cmd *cobra.Command, args []string, prefix string) ([
 		}
 	}
 	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+// CompleteTopicFlag completes a flag of cmd with the cluster's topics.
+func (a *App) CompleteTopicFlag(cmd *cobra.Command, name string) {
+	_ = cmd.RegisterFlagCompletionFunc(name, func(cmd *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
+		return a.CompleteTopic(cmd, nil, prefix)
+	}) // fails only for a flag that does not exist
 }
 
 // TopicConfigs returns all of a topic's settings, defaults included.

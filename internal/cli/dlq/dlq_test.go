@@ -78,7 +78,7 @@ func TestJSON(t *testing.T) {
 		}
 		return string(out)
 	}
-	const summary = `"topic":"dead","letters":1,"groups":[{"origin":"orders","group":"billing","error":"timeout","letters":1,"replayed":0,` +
+	const summary = `"topic":"dead","letters":1,"groups":[{"origin_topic":"orders","group":"billing","error":"timeout","letters":1,"replayed":0,` +
 		`"first":"2024-01-31T09:01:00.000Z","last":"2024-01-31T09:01:00.000Z"}],"ungrouped":0`
 	wantText(t, compact("dlq", "list"), `{`+summary+`,"replayed":0}`)
 	wantText(t, compact("dlq", "replay", "--to=other", "--execute"), `{"executed":true,`+summary+
@@ -158,4 +158,19 @@ func TestMistakesAreRefusedInOneLine(t *testing.T) {
 	cli.Fails(1, "holds the letters", "dlq", "replay", "dead", "--to", "dead", "--execute")
 	cli.Fails(1, "no such partition", "dlq", "show", "dead", "--partition", "4")
 	wantText(t, cli.OK("read", "orders", "--until-end"), "")
+}
+
+func TestAValueThatIsAsGoodAsEmptyDoesNotWidenAReplay(t *testing.T) {
+	cli := startWithThree(t)
+	cli.Fails(2, "at least 1", "dlq", "replay", "dead", "--execute", "--max", "0")
+	cli.Fails(2, "--error is empty", "dlq", "replay", "dead", "--execute", "--error", " ")
+	cli.Fails(2, "--partition is empty", "dlq", "replay", "dead", "--execute", "--partition", "")
+	wantText(t, cli.OK("read", "orders", "--until-end"), "")
+}
+
+func TestFiltersAreSpeltAsInOtherCommands(t *testing.T) {
+	got := startWithThree(t).OK("dlq", "list", "dead", "--partition", "0-0", "--origin", "orders:1", "--since", "@1706691600000")
+	if !strings.Contains(got, "timeout\n1 letter,") {
+		t.Error(got)
+	}
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/spout/spout/deadletter"
 	"github.com/spout/spout/internal/cli/cmdutil"
 	"github.com/spout/spout/internal/letter"
-	"github.com/spout/spout/internal/timeparse"
 )
 
 type filterFlags struct {
@@ -26,23 +25,24 @@ func (f *filterFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.until, "until", "", "only failures before `TIME`")
 	flags.StringVar(&f.origin, "origin", "", "only records that came from `TOPIC[/PARTITION[/OFFSET]]`")
 	flags.StringVar(&f.filter.Group, "group", "", "only failures of this consumer `GROUP`")
-	flags.Int32SliceVarP(&f.filter.Partitions, "partition", "p", nil, "only this `LIST` of the dead-letter topic's partitions")
+	flags.StringSliceP("partition", "p", nil, "only this `LIST` of the dead-letter topic's partitions, like 0,2,5-7")
 	flags.Int64SliceVar(&f.filter.Offsets, "offset", nil, "only this `LIST` of the dead-letter topic's offsets")
-	for _, name := range []string{"partition", "offset"} {
-		flags.Lookup(name).DefValue = "" // or help would show []
-	}
+	flags.Lookup("offset").DefValue = "" // or help would show []
 }
 
 func (f *filterFlags) parse(app *cmdutil.App, flags *pflag.FlagSet) (filter deadletter.Filter, err error) {
 	// An unset shell variable must not widen a replay to every letter.
 	for _, name := range []string{"error", "since", "until", "origin", "group", "to"} {
-		if flag := flags.Lookup(name); flag != nil && flag.Changed && flag.Value.String() == "" {
+		if flag := flags.Lookup(name); flag != nil && flag.Changed && strings.TrimSpace(flag.Value.String()) == "" {
 			return filter, cmdutil.Usagef("--%s is empty: give a value or leave it out", name)
 		}
 	}
 	filter = f.filter
-	if len(filter.Partitions) > 0 && slices.Min(filter.Partitions) < 0 || len(filter.Offsets) > 0 && slices.Min(filter.Offsets) < 0 {
-		return filter, cmdutil.Usagef("--partition and --offset count from 0")
+	if filter.Partitions, err = cmdutil.ParsePartitions(flags); err != nil {
+		return filter, err
+	}
+	if len(filter.Offsets) > 0 && slices.Min(filter.Offsets) < 0 {
+		return filter, cmdutil.Usagef("--offset: offsets count from 0")
 	}
 	if flags.Changed("key") {
 		filter.Key = append([]byte{}, f.key...)
@@ -66,18 +66,16 @@ func parseTime(app *cmdutil.App, name, text string) (time.Time, error) {
 	if text == "" {
 		return time.Time{}, nil
 	}
-	t, err := timeparse.Parse(text)
+	t, err := app.ParseTime(name, text)
 	if err != nil {
-		return time.Time{}, cmdutil.Usagef("--%s: %w", name, err)
+		return t, cmdutil.Usagef("--%s: %w", name, err)
 	}
-	if note := t.Note(); note != "" {
-		app.Notef("--%s: %s", name, note)
-	}
-	return t.Time, nil
+	return t, nil
 }
 
+// parseOrigin also takes TOPIC:PARTITION, as the commands for groups print it.
 func parseOrigin(text string, filter *deadletter.Filter) bool {
-	topic, rest, hasPartition := strings.Cut(text, "/")
+	topic, rest, hasPartition := strings.Cut(strings.ReplaceAll(text, ":", "/"), "/")
 	partition, offset, hasOffset := strings.Cut(rest, "/")
 	filter.Topic = topic
 	if hasPartition {

@@ -22,7 +22,7 @@ type summaryJSON struct {
 }
 
 type groupJSON struct {
-	Origin   string `json:"origin"`
+	Origin   string `json:"origin_topic"`
 	Group    string `json:"group"`
 	Error    string `json:"error"`
 	Letters  int64  `json:"letters"`

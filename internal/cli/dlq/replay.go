@@ -47,9 +47,10 @@ whatever their filters. A replay that was interrupted can simply be run again.`,
 		Example: `  spout dlq replay orders.dead
   spout dlq replay orders.dead --error timeout --since '2h ago' --execute
   spout dlq replay orders.dead --max 10 --to orders.test --no-receipts --execute`,
-		PreRunE: func(*cobra.Command, []string) error {
-			if opts.Max < 0 {
-				return cmdutil.Usagef("--max cannot be negative")
+		PreRunE: func(cmd *cobra.Command, _ []string) error {
+			// To a script that has counted down to 0, that must not mean every letter.
+			if cmd.Flags().Changed("max") && opts.Max < 1 {
+				return cmdutil.Usagef("--max must be at least 1")
 			}
 			if opts.To != "" {
 				return cmdutil.CheckTopicName(opts.To)
@@ -59,6 +60,7 @@ whatever their filters. A replay that was interrupted can simply be run again.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&opts.To, "to", "", "send to this `TOPIC` instead of each letter's origin")
+	app.CompleteTopicFlag(cmd, "to")
 	flags.BoolVar(&opts.ByKey, "by-key", false, "choose partitions by key instead of keeping their numbers")
 	flags.BoolVar(&opts.Again, "again", false, "also send letters that were replayed before")
 	flags.BoolVar(&opts.NoReceipts, "no-receipts", false, "do not remember this replay")

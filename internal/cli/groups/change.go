@@ -134,7 +134,7 @@ outside the log is moved to its nearer end. A group that does not exist is creat
 		},
 	}
 	groups.AddFlags(cmd, app)
-	reset.AddFlags(cmd)
+	reset.AddFlags(cmd, app)
 	c.addUndoFlag(cmd)
 	return cmd
 }
@@ -164,6 +164,7 @@ members, and is created if it does not exist.`,
 		},
 	}
 	cmd.Flags().StringArrayVar(&topics, "topic", nil, "copy only this `TOPIC` or TOPIC:0,1,2; repeatable")
+	app.CompleteTopicFlag(cmd, "topic")
 	c.addFlags(cmd)
 	return cmd
 }
@@ -197,6 +198,7 @@ running, as long as it no longer reads the topic.`,
 	}
 	shared.GroupFlag(cmd, app, &named, "`GROUP` to delete; repeatable")
 	cmd.Flags().StringArrayVar(&topics, "topic", nil, "delete only the offsets on this `TOPIC` or TOPIC:0,1,2; repeatable")
+	app.CompleteTopicFlag(cmd, "topic")
 	c.addFlags(cmd)
 	return cmd
 }

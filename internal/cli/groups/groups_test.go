@@ -259,3 +259,21 @@ func TestNamesCannotDriveTheTerminal(t *testing.T) {
 		}
 	}
 }
+
+func TestAMinusDoesNotTurnARewindIntoASkip(t *testing.T) {
+	c, cli := start(t)
+	cli.Fails(2, "leave out the minus", words("groups reset g --all-topics --by-duration -2h --execute")...)
+	c.Expect("g", 50, 5, -1)
+}
+
+func TestConsumerKeysWithNoEffectGetAWarning(t *testing.T) {
+	_, cli := start(t)
+	contains(t, cli.Run(words("groups list -X group.id=g")...).Stderr, "group.id has no effect")
+}
+
+func TestTopicFlagsAreCompleted(t *testing.T) {
+	_, cli := start(t)
+	for _, command := range []string{"list", "reset g", "copy g h", "delete g"} {
+		contains(t, cli.Run(words("__complete groups "+command+" --topic or")...).Stdout, "orders")
+	}
+}

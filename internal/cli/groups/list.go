@@ -43,6 +43,7 @@ group has finished above its committed offsets.`,
 	cmd.Flags().StringSliceVar(&options.filter.States, "state", nil, "only groups in this `STATE`, such as stable or empty")
 	cmd.Flags().StringSliceVar(&options.filter.Types, "type", nil, "only groups of this `TYPE`: classic, consumer, share or streams")
 	cmd.Flags().StringVar(&options.topic, "topic", "", "only groups that read this `TOPIC`")
+	app.CompleteTopicFlag(cmd, "topic")
 	return cmd
 }
 

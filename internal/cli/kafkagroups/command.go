@@ -86,7 +86,7 @@ func (c *command) addFlags(cmd *cobra.Command) {
 	c.flags.Uint32Var(&c.timeoutMillis, "timeout", 0, "stop retrying a request after `MILLISECONDS` (default 30000)")
 	c.flags.Bool("version", false, "print the version")
 	c.groups.AddFlags(cmd, c.app)
-	c.reset.AddFlags(cmd)
+	c.reset.AddFlags(cmd, c.app)
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 }
 
@@ -112,6 +112,12 @@ func (c *command) run(ctx context.Context, args []string) error {
 	}
 	if c.config != "" {
 		c.app.ConfigFile = c.config
+	}
+	// Kafka's tool takes PLAINTEXT://host:9092, and ignores the listener's name.
+	for i, broker := range c.app.Brokers {
+		if _, address, named := strings.Cut(broker, "://"); named {
+			c.app.Brokers[i] = address
+		}
 	}
 	var options []kgo.Opt
 	if c.timeoutMillis > 0 {

@@ -28,6 +28,7 @@ func TestColumns(t *testing.T) {
 	c, cli := start(t)
 	for line, want := range map[string]string{
 		"--list --timeout 9000 --bootstrap-server " + c.Addr(): "g running",
+		"--list --bootstrap-server PLAINTEXT://" + c.Addr():    "g running",
 
 		"--list --state":                      "GROUP STATE g Empty running Stable",
 		"--state stable --list":               "GROUP STATE running Stable",

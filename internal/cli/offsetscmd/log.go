@@ -59,6 +59,7 @@ older history has only the last commit of each partition. --json prints JSON Lin
 	cmd.Flags().StringVar(&from, "from", "earliest", "`START` at earliest, a time, or latest, which implies --follow")
 	cmd.Flags().BoolVarP(&p.options.Follow, "follow", "f", false, "wait for new events until interrupted")
 	cmd.Flags().StringArrayVar(&topics, "topic", nil, "only commits on this `TOPIC` or TOPIC:0,1,2; repeatable")
+	app.CompleteTopicFlag(cmd, "topic")
 	cmd.Flags().BoolVar(&p.onlyRewinds, "rewinds", false, "only commits that move backwards")
 	return cmd
 }
@@ -70,7 +71,7 @@ func (p *logPrinter) startFrom(from string) error {
 		p.options.SkipHistory, p.options.Follow = true, true
 	default:
 		var err error
-		if p.options.Since, err = shared.ParseTime(p.app, from); err != nil {
+		if p.options.Since, err = p.app.ParseTime("from", from); err != nil {
 			return cmdutil.Usagef("--from takes earliest, latest or a time: %w", err)
 		}
 	}

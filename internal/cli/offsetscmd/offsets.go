@@ -35,7 +35,7 @@ partition count, so the group need not exist.`,
   spout offsets locate billing shipping --json`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			groups := shared.Distinct(args, named)
-			if len(groups) == 0 {
+			if len(groups) == 0 || groups[0] == "" {
 				return cmdutil.Usagef("name the group")
 			}
 			return shared.WithAdmin(cmd.Context(), app, func(admin *offsets.Admin) error {

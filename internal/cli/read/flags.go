@@ -14,11 +14,8 @@ import (
 	"github.com/spout/spout/reader"
 )
 
-const (
-	maxPartitions = 100_000
-	// Offsets of this size are rare, and Unix milliseconds are not.
-	suspectDigits = 13
-)
+// Offsets of this size are rare, and Unix milliseconds are not.
+const suspectDigits = 13
 
 // settle turns the flags into a reader.Config. Its errors are bad usage.
 func (o *options) settle(app *cmdutil.App, flags *pflag.FlagSet, topic string) (err error) {
@@ -38,7 +35,7 @@ func (o *options) settle(app *cmdutil.App, flags *pflag.FlagSet, topic string) (
 		o.format = formatJSON
 	}
 	o.config.Topic = topic
-	if o.config.Partitions, err = parsePartitions(o.partitions); err != nil {
+	if o.config.Partitions, err = cmdutil.ParsePartitions(flags); err != nil {
 		return err
 	}
 	from, err := parsePosition(o.from)
@@ -100,31 +97,9 @@ func parsePosition(text string) (position, error) {
 		}
 		return p, nil
 	}
-	t, err := timeparse.Parse(strings.TrimPrefix(text, "@"))
+	t, err := timeparse.Parse(text)
 	if err != nil {
 		return position{}, fmt.Errorf("not earliest, latest or an offset, nor a %w", err)
 	}
 	return position{Position: reader.Time(t.Time), time: t.Time, note: t.Note()}, nil
-}
-
-func parsePartitions(specs []string) ([]int32, error) {
-	var partitions []int32
-	for _, spec := range specs {
-		low, high, isRange := strings.Cut(strings.TrimSpace(spec), "-")
-		if !isRange {
-			high = low
-		}
-		first, firstErr := strconv.ParseInt(low, 10, 32)
-		last, lastErr := strconv.ParseInt(high, 10, 32)
-		if firstErr != nil || lastErr != nil || last < first {
-			return nil, fmt.Errorf("--partition %q is not a partition or a range, such as 2 or 5-7", spec)
-		}
-		if int64(len(partitions))+last-first >= maxPartitions {
-			return nil, fmt.Errorf("--partition takes at most %d partitions", maxPartitions)
-		}
-		for p := first; p <= last; p++ {
-			partitions = append(partitions, int32(p))
-		}
-	}
-	return partitions, nil
 }

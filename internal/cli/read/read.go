@@ -19,12 +19,11 @@ import (
 )
 
 type options struct {
-	config     reader.Config
-	partitions []string
-	from, to   string
-	last       int64
-	untilEnd   bool
-	format     string
+	config   reader.Config
+	from, to string
+	last     int64
+	untilEnd bool
+	format   string
 }
 
 // New returns the command.
@@ -50,7 +49,7 @@ A POSITION is earliest, latest, an offset, or a time: 2024-01-31T09:30:00Z,
 		RunE:              func(cmd *cobra.Command, _ []string) error { return o.run(cmd.Context(), app) },
 	}
 	flags := cmd.Flags()
-	flags.StringSliceVarP(&o.partitions, "partition", "p", nil, "partitions to read, as a `LIST` like 0,2,5-7 (default: all)")
+	flags.StringSliceP("partition", "p", nil, "partitions to read, as a `LIST` like 0,2,5-7 (default: all)")
 	flags.StringVar(&o.from, "from", "earliest", "`POSITION` to start at")
 	flags.StringVar(&o.to, "to", "", "`POSITION` to stop before; it never waits for new records")
 	flags.Int64Var(&o.last, "last", 0, "read the last `N` records of each partition")

@@ -111,14 +111,11 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
-func FuzzPartitionsAndPositions(f *testing.F) {
-	for _, seed := range []string{"0-3", "-1", "1--2", "@1704412800000", "earliest"} {
+func FuzzPositions(f *testing.F) {
+	for _, seed := range []string{"3", "-1", "@1704412800000", "earliest"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if partitions, err := parsePartitions([]string{text}); err == nil && (len(partitions) == 0 || len(partitions) > maxPartitions || partitions[0] < 0) {
-			t.Errorf("%q gives %d partitions", text, len(partitions))
-		}
 		if p, err := parsePosition(text); err == nil && (p.offset < 0 || p == position{}) {
 			t.Errorf("%q gives %+v", text, p)
 		}

@@ -20,8 +20,8 @@ type deletion struct {
 	// Records counts offsets, so compaction and transactions make it an upper bound.
 	Records int64 `json:"records"`
 	// Groups have committed offsets in the topic, and lose them.
-	Groups  []string `json:"groups"`
-	Deleted bool     `json:"deleted"`
+	Groups   []string `json:"groups"`
+	Executed bool     `json:"executed"`
 }
 
 func newDelete(app *cmdutil.App) *cobra.Command {
@@ -42,7 +42,7 @@ func newDelete(app *cmdutil.App) *cobra.Command {
 				if resp, err := admin.DeleteTopic(ctx, d.Topic); err != nil {
 					return refusal("delete", d.Topic, err, resp.ErrMessage)
 				}
-				d.Deleted = true
+				d.Executed = true
 			}
 			return d.print(app)
 		}),
@@ -96,14 +96,14 @@ func (d deletion) print(app *cmdutil.App) error {
 		return app.PrintJSON(d)
 	}
 	verb := "Would delete"
-	if d.Deleted {
+	if d.Executed {
 		verb = "Deleted"
 	}
 	app.Printf("%s topic %s: %s and up to %s.", verb, d.Topic, cmdutil.Count(d.Partitions, "partition"), cmdutil.Count(d.Records, "record"))
 	if len(d.Groups) > 0 {
 		app.Printf("%s its offsets in %s: %s", verb, cmdutil.Count(len(d.Groups), "group"), strings.Join(d.Groups, ", "))
 	}
-	if !d.Deleted {
+	if !d.Executed {
 		app.Notef("Nothing was changed. To delete it: %s", app.CommandLine("topics", "delete", d.Topic, "--execute"))
 	}
 	return nil

@@ -54,7 +54,7 @@ PARTITION  LEADER  REPLICAS  IN-SYNC  START  END
 		t.Fatal(err)
 	}
 	expect("Would delete topic orders: 2 partitions and up to 3 records.\nWould delete its offsets in 1 group: bill\\x1bing\n", "delete", "orders")
-	expect("\"deleted\": true\n}\n", "delete", "orders", "--execute", "--json")
+	expect("\"executed\": true\n}\n", "delete", "orders", "--execute", "--json")
 	cli.Fails(1, `topic "orders" does not exist`, "topics", "describe", "orders")
 	cli.Fails(1, `topic "orders" does not exist`, "topics", "delete", "orders", "--execute")
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/spout/spout/internal/cli/cmdutil"
-	"github.com/spout/spout/internal/timeparse"
 	"github.com/spout/spout/offsets"
 )
 
@@ -41,10 +40,11 @@ type Reset struct {
 }
 
 // AddFlags adds the scopes, the scenarios and the modes to cmd.
-func (r *Reset) AddFlags(cmd *cobra.Command) {
+func (r *Reset) AddFlags(cmd *cobra.Command, app *cmdutil.App) {
 	flags := cmd.Flags()
 	r.flags = flags
 	flags.StringArrayVar(&r.Topics, "topic", nil, "`TOPIC` or TOPIC:0,1,2 to change; repeatable")
+	app.CompleteTopicFlag(cmd, "topic")
 	flags.BoolVar(&r.allTopics, "all-topics", false, "change every partition for which the group has a commit")
 	flags.Bool("to-earliest", false, "move to the start of the log")
 	flags.Bool("to-latest", false, "move to the end of the log")
@@ -105,10 +105,14 @@ func parseTarget(app *cmdutil.App, scenario, value string) (offsets.Target, erro
 	case "to-current":
 		return offsets.ToCurrent(), nil
 	case "to-datetime":
-		t, err := ParseTime(app, value)
+		t, err := app.ParseTime(scenario, value)
 		return offsets.ToTime(t), err
 	case "by-duration":
 		d, err := parseDuration(value)
+		// Only Java's form has to mean the future, as it does to Kafka's tool.
+		if d < 0 && !strings.ContainsAny(value, "Pp") {
+			err = fmt.Errorf("%.40q would be in the future, and skip every record: leave out the minus to go back", value)
+		}
 		return offsets.ToTime(time.Now().Add(-d)), err
 	}
 	n, err := strconv.ParseInt(strings.TrimSpace(value), 10, 64)
@@ -119,15 +123,6 @@ func parseTarget(app *cmdutil.App, scenario, value string) (offsets.Target, erro
 		return offsets.ShiftBy(n), nil
 	}
 	return offsets.ToOffset(n), nil
-}
-
-// ParseTime reads a time, and says which zone it used if the text names none.
-func ParseTime(app *cmdutil.App, text string) (time.Time, error) {
-	t, err := timeparse.Parse(text)
-	if err == nil && t.Note() != "" {
-		app.Notef("%s", t.Note())
-	}
-	return t.Time, err
 }
 
 func (r *Reset) inFile(err error) error {

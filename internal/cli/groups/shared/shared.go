@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -24,6 +23,7 @@ func WithAdmin(ctx context.Context, app *cmdutil.App, work func(*offsets.Admin) 
 		return err
 	}
 	defer client.Close()
+	app.WarnUnusedKeys()
 	err = work(offsets.New(client))
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		return ctx.Err()
@@ -142,13 +142,10 @@ func InScope(scope []offsets.Selection, tp offsets.TopicPartition) bool {
 	return len(scope) == 0 || slices.ContainsFunc(scope, func(s offsets.Selection) bool { return s.Contains(tp) })
 }
 
-// completionTime is how long a person will wait after pressing Tab.
-const completionTime = 2 * time.Second
-
 // CompleteGroups completes the names of the cluster's groups.
 func CompleteGroups(app *cmdutil.App) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
-		ctx, cancel := context.WithTimeout(cmd.Context(), completionTime)
+		ctx, cancel := context.WithTimeout(cmd.Context(), cmdutil.CompletionTimeout)
 		defer cancel()
 		var names []string
 		// There is nowhere to show an error: it only leaves nothing to offer.
