@@ -18,50 +18,97 @@ type fix struct {
 // mostSkipsOffered keeps an outage, where every partition fails, from ending in a page of commands.
 const mostSkipsOffered = 3
 
-// fixes ends with the most urgent, which is then the last thing on the screen.
+// fixes puts those that lose nothing first, and those that give something up last.
 func (r report) fixes() []fix {
-	group := shared.GroupArgument(r.Group.Name)
 	var fixes []fix
-	add := func(advice string, args ...string) {
-		fixes = append(fixes, fix{advice, r.app.CommandLine(args...)})
-	}
-	reset := func(advice string, findings []offsets.Finding, target ...string) {
-		if len(findings) > 0 {
-			add(advice, slices.Concat([]string{"groups", "reset", group}, topicFlags(findings), target)...)
-		}
-	}
-	stop := ""
-	if r.Group.Active() {
-		stop = "stop the group and "
-	}
-
 	if offline := r.with(offsets.CauseOffline); len(offline) > 0 {
-		add("Bring the partition's brokers back, or get the right to describe its topic. To see which they are:",
-			"topics", "describe", offline[0].Partition.Topic)
+		fixes = append(fixes, r.suggest("Bring the partition's brokers back, or get the right to describe its topic. To see which they are:",
+			"topics", "describe", offline[0].Partition.Topic))
 	}
-	// Also for a commit past the end: what was written after the cut has not been read.
-	reset("To carry on from the oldest record in the log, which skips none, "+stop+"preview:", r.with(offsets.CauseOutOfRange), "--to-earliest")
 	failing := r.with(offsets.CauseFailing)
-	for _, f := range failing[:min(len(failing), mostSkipsOffered)] {
-		offset := f.Records[0].Offset
-		reset(fmt.Sprintf("Fix the handler, or give the consumer a dead-letter topic. To give up on %s offset %d instead, %spreview what that skips and repeats:",
-			f.Partition.Label(), offset, stop), []offsets.Finding{f}, "--to-offset", fmt.Sprint(offset+1))
+	if len(failing) > 0 {
+		fixes = append(fixes, r.suggest("Fix the handler, and the failing records finish when they are next tried. "+
+			"Or give the consumer a dead-letter topic (--dlq, or Config.DeadLetterTopic), which keeps them for a replay. "+
+			"Either way nothing is lost, and what is finished stays finished. To create that topic:",
+			"topics", "create", failing[0].Partition.Topic+".dead", "--if-not-exists"))
 	}
 	if blocked := r.with(offsets.CauseOpenTransaction); len(blocked) > 0 {
 		fixes = append(fixes, r.transactionFix(blocked[0].Partition))
 	}
+	fixes = append(fixes, r.rangeFixes()...)
 	if unassigned := r.with(offsets.CauseUnassigned); len(unassigned) > 0 {
-		add("Subscribe a member to the topic. If the group no longer needs it, preview deleting its offsets:",
-			slices.Concat([]string{"groups", "delete", group}, topicFlags(unassigned))...)
+		fixes = append(fixes, r.suggest("Subscribe a member to the topic. If the group no longer needs it, preview deleting its offsets:",
+			slices.Concat([]string{"groups", "delete", r.group()}, topicFlags(unassigned))...))
 	}
+	fixes = append(fixes, r.lastResorts(failing)...)
+	if advice := r.adviceToWatch(); len(fixes) == 0 && advice != "" {
+		return []fix{r.watch(advice)}
+	}
+	return fixes
+}
 
-	if len(fixes) == 0 {
-		if advice := r.adviceToWatch(); advice != "" {
-			add(advice, "groups", "describe", group, "--watch")
+func (r report) rangeFixes() []fix {
+	var checkpointed, belowStart, pastEnd []offsets.Finding
+	for _, f := range r.with(offsets.CauseOutOfRange) {
+		switch p := f.Partition; {
+		case p.Offset > p.End:
+			pastEnd = append(pastEnd, f)
+		case p.Unfinished != offsets.None:
+			checkpointed = append(checkpointed, f)
+		default:
+			belowStart = append(belowStart, f)
 		}
 	}
-	slices.Reverse(fixes)
+	var fixes []fix
+	if len(checkpointed) > 0 {
+		fixes = append(fixes, r.watch("Where the log starts above a checkpoint, do not reset: that forgets what is finished. "+
+			"With its default out-of-range policy Spout logs what is gone and carries on. Run the consumer, and watch it:"))
+	}
+	if len(belowStart) > 0 {
+		fixes = append(fixes, r.reset("To carry on from the oldest record in the log, which skips none that is left, ", belowStart, "--to-earliest"))
+	}
+	if len(pastEnd) > 0 {
+		fixes = append(fixes, r.reset("Past the end of the log, nothing tells which records were handled. Starting over skips none but may repeat "+
+			"the whole log; --to-datetime with a time before the trouble repeats fewer. To start over, ", pastEnd, "--to-earliest"))
+	}
 	return fixes
+}
+
+// lastResorts offers to step over a failing record only if it is the first that
+// is unfinished: a reset would also skip, unhandled, any that are open below it.
+func (r report) lastResorts(failing []offsets.Finding) []fix {
+	var fixes []fix
+	for _, f := range failing {
+		p := f.Partition
+		if f.Records[0].Offset != p.Offset || p.Offset < p.Start || len(fixes) == mostSkipsOffered {
+			continue
+		}
+		cost := "loses that record"
+		if finished := p.Lag - p.Unfinished; finished > 0 {
+			cost += " and REPEATS about " + cmdutil.Count(finished, "finished record")
+		}
+		fixes = append(fixes, r.reset(fmt.Sprintf("As a last resort, a reset past %s offset %d %s. If that is acceptable, ", p.Label(), p.Offset, cost),
+			[]offsets.Finding{f}, "--to-offset", fmt.Sprint(p.Offset+1)))
+	}
+	return fixes
+}
+
+func (r report) suggest(advice string, args ...string) fix {
+	return fix{advice, r.app.CommandLine(args...)}
+}
+
+func (r report) group() string { return shared.GroupArgument(r.Group.Name) }
+
+func (r report) watch(advice string) fix {
+	return r.suggest(advice, "groups", "describe", r.group(), "--watch")
+}
+
+// reset completes the last sentence of advice.
+func (r report) reset(advice string, findings []offsets.Finding, target ...string) fix {
+	if r.Group.Active() {
+		advice += "stop the group and "
+	}
+	return r.suggest(advice+"preview:", slices.Concat([]string{"groups", "reset", r.group()}, topicFlags(findings), target)...)
 }
 
 func (r report) adviceToWatch() string {

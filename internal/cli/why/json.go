@@ -1,7 +1,6 @@
 package why
 
 import (
-	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -54,7 +53,6 @@ func (r report) json() reportJSON {
 		Group: g.Name, State: g.State, Members: len(g.Members), Lag: shared.Nullable(g.Lag()), Unfinished: shared.Nullable(g.Unfinished()),
 		Findings: []findingJSON{}, Fixes: append([]fix{}, r.fixes()...),
 	}
-	slices.Reverse(view.Fixes) // most urgent first, like the findings
 	for _, f := range r.Findings {
 		finding := findingJSON{Cause: f.Cause, Message: strings.TrimSuffix(r.explain(f), ":"), Failing: f.Failing, Transaction: f.Transaction}
 		if p := f.Partition; p != nil {

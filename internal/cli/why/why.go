@@ -28,8 +28,8 @@ func New(app *cmdutil.App) *cobra.Command {
 waits on an open transaction, or simply has a backlog. For a Spout group, show
 each failing record with its key, attempts, error and value.
 
-This reads Kafka only, and changes nothing. The commands that it suggests show
-a preview until you add --execute.`,
+This reads Kafka only, and changes nothing. The safest fix comes first, and a
+suggested command that changes offsets shows a preview until you add --execute.`,
 		Example: `  spout why billing
   spout why billing --json`,
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -105,3 +105,47 @@ func TestRecordsCannotDriveTheTerminal(t *testing.T) {
 		t.Errorf("JSON lost the record's bytes: %+v", f)
 	}
 }
+
+func TestAdviceIsSafestFirstAndSaysWhatItCosts(t *testing.T) {
+	c, cli := start(t)
+	c.Fill(0, 50)
+	c.Trim(0, 10)
+	advice := func(group string, wants ...string) (text string) {
+		t.Helper()
+		var report struct {
+			Fixes []struct{ Advice, Command string }
+		}
+		if err := json.Unmarshal([]byte(cli.OK("why", group, "--json")), &report); err != nil || len(report.Fixes) != len(wants) {
+			t.Fatalf("%s: %+v, %v; want %q", group, report, err, wants)
+		}
+		for i, fix := range report.Fixes {
+			if text += fix.Advice; !strings.Contains(fix.Command, wants[i]) {
+				t.Errorf("%s: fix %d is %q, want %q", group, i, fix.Command, wants[i])
+			}
+		}
+		return text
+	}
+
+	c.Checkpoint("head", 0, failingAt(20, 50, "declined"))
+	if text := advice("head", "topics create orders.dead", "--to-offset 21"); !strings.Contains(text, "REPEATS about 29 finished records") {
+		t.Error(text)
+	}
+	if preview := cli.OK("groups", "reset", "head", "--topic", "orders:0", "--to-offset", "21"); !strings.Contains(preview, "29 records to repeat and 1 to skip") {
+		t.Error(preview)
+	}
+
+	// Offset 15 is only slow, and a reset past 20 would lose it.
+	slow := failingAt(20, 50, "declined")
+	slow.Offset, slow.Open = 15, append([]checkpoint.Run{{From: 15, To: 16}}, slow.Open...)
+	c.Checkpoint("slow", 0, slow)
+	advice("slow", "topics create")
+
+	// Retention took offset 5, and a reset to the start would repeat 10 to 49.
+	c.Checkpoint("expired", 0, checkpoint.Checkpoint{Offset: 5, Frontier: 50, Open: []checkpoint.Run{{From: 5, To: 6}}})
+	advice("expired", "--watch")
+
+	c.Commit("ahead", 99)
+	if text := advice("ahead", "--to-earliest"); !strings.Contains(text, "may repeat the whole log") {
+		t.Error(text)
+	}
+}
