@@ -147,7 +147,7 @@ func (s *Scheduler) route(l *lane) {
 	case e == nil:
 		p.closeLane(l)
 	case len(s.orphans) > 0 && l.keyed && s.orphans[p.laneID(l.hash)] > 0:
-		l.state = overtaking
+		l.state, l.started = overtaking, s.now
 	case e.fail != nil && e.fail.due.After(s.now):
 		l.state, l.wake = waiting, e.fail.due
 		heap.Push(&s.timers, l)

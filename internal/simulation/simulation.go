@@ -195,11 +195,15 @@ func (w *world) cloggedByHung() bool {
 	return slices.ContainsFunc(w.members, func(m *member) bool {
 		hung, bytes := 0, int64(0)
 		for _, c := range m.calls {
-			if c.hung {
-				hung++
-				for _, r := range c.runs {
-					bytes += int64(r.record.size)
-				}
+			if !c.hung {
+				continue
+			}
+			hung++
+			for _, r := range c.runs {
+				bytes += int64(r.record.size)
+			}
+			if current, _ := m.owns(c.runs[0].task.Partition); !current {
+				bytes += int64(w.largestRecord) // the record that waits for its key
 			}
 		}
 		return hung >= m.concurrency || bytes > w.options.Memory/6
