@@ -30,6 +30,7 @@ var errTooLarge = errors.New("the demo takes up to " + inputLimits + ": give it 
 var produceHints = strings.NewReplacer(
 	"for other input use --format csv or --format lines", "give one JSON value per line, or a file named .csv",
 	", or name its encoding, as in --encoding windows-1252", "",
+	", or give --separator", "",
 )
 
 // dataset is the records to play, in the order that each key must keep.
@@ -122,7 +123,7 @@ func readRecords(f *os.File, opts recordio.Options) ([]*kgo.Record, recordio.For
 		case in.N == 0 || total > 2*maxFileBytes || err == nil && len(records) == maxRecords: // CSV grows as JSON
 			return nil, "", errTooLarge
 		case errors.Is(err, io.EOF) && len(records) == 0:
-			return nil, "", errors.New("it has no records: give one JSON value per line")
+			return nil, "", errors.New("it has no records")
 		case errors.Is(err, io.EOF):
 			return records, reader.Format(), nil
 		case err != nil:

@@ -61,9 +61,10 @@ func (o *options) applyProperties(cfg *spout.Config, p connect.Consumer) {
 		}
 	}
 	if applies("auto.offset.reset", "start") {
-		if p.OffsetReset == connect.ResetLatest {
+		switch p.OffsetReset {
+		case connect.ResetLatest:
 			cfg.Start = spout.StartLatest()
-		} else if p.OffsetReset == connect.ResetNone {
+		case connect.ResetNone:
 			o.warn("auto.offset.reset=none covers offsets out of range only: a new group begins at --start, which is earliest")
 		}
 	}
