@@ -55,7 +55,7 @@ func decodeBody(body []byte, offset int64) (Checkpoint, error) {
 	}
 	for last := int64(0); in.more(); {
 		tag := in.number(math.MaxInt32)
-		field := &reader{rest: in.take(in.number(MaxLimit))}
+		field := &reader{rest: in.take(in.number(math.MaxInt32))}
 		if in.bad || tag <= last {
 			return c, ErrDamaged
 		}
@@ -113,7 +113,7 @@ func (c *Checkpoint) readHeld(in *reader) {
 	for at := c.Offset; in.more(); {
 		hash := in.take(8)
 		at += in.number(c.Frontier - 1 - at)
-		waiting := in.number(math.MaxInt64 / MaxLimit) // so that their sum cannot overflow
+		waiting := in.number(1 << 40) // so that their sum cannot overflow
 		if in.bad || seen[binary.BigEndian.Uint64(hash)] {
 			in.bad = true
 			return

@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"container/heap"
+	"math"
 	"slices"
 	"time"
 
@@ -20,6 +21,7 @@ type Partition struct {
 	breaker *breaker
 	mode    mode
 	listed  bool
+	ceiling int64
 
 	leaderEpoch     int32
 	firstPartitions int32
@@ -81,7 +83,7 @@ func (s *Scheduler) Assign(topic string, id int32, c checkpoint.Checkpoint) *Par
 		Topic: topic, ID: id, s: s,
 		leaderEpoch: c.LeaderEpoch, firstPartitions: c.FirstPartitions,
 		fetched: c.Offset, end: c.Frontier, finishedTo: c.Frontier,
-		byHash: map[uint64]*lane{},
+		byHash: map[uint64]*lane{}, ceiling: math.MaxInt64,
 	}
 	p.ledger = ledger.New(c, p.vanished)
 	if s.breakers[topic] == nil {
@@ -108,6 +110,12 @@ func (p *Partition) Pause(pause bool) {
 		p.s.list(p)
 	}
 	p.s.replan = true
+}
+
+// DispatchBelow holds back the records from offset on, until it is called again.
+func (p *Partition) DispatchBelow(offset int64) {
+	p.ceiling = offset
+	p.s.list(p)
 }
 
 // Stop ends dispatch and reading, ahead of Drop. Dead letters are still written.

@@ -54,7 +54,7 @@ func (p *Partition) untried() *lane {
 			return nil
 		}
 	}
-	if p.mode == narrowing && p.ready.laneHeap[0].head.Offset >= p.finishedTo {
+	if p.barred(p.ready.laneHeap[0]) {
 		return nil
 	}
 	return heap.Pop(&p.ready).(*lane)
@@ -66,12 +66,16 @@ func (p *Partition) retry(joining bool) *lane {
 			break
 		}
 		l := p.retries.pop()
-		if p.mode != narrowing || l.head.Offset < p.finishedTo {
+		if !p.barred(l) {
 			return l
 		}
 		p.retries.push(l)
 	}
 	return nil
+}
+
+func (p *Partition) barred(l *lane) bool {
+	return l.head.Offset >= p.ceiling || p.mode == narrowing && l.head.Offset >= p.finishedTo
 }
 
 // probe prefers an untried record from anywhere in memory: the next in line may

@@ -60,6 +60,8 @@ type Status struct {
 	HeldKeys      int
 	Paused        bool
 	Outage        bool
+	// Oldest is the earliest timestamp, in Unix milliseconds, of the open records in memory, or -1.
+	Oldest int64
 	// Stuck is the oldest few of StuckCount records.
 	Stuck      []Stuck
 	StuckCount int
@@ -83,16 +85,26 @@ func (p *Partition) Status(most int, slow time.Time) Status {
 		Frontier: p.ledger.Frontier(), End: p.end, Unfinished: p.ledger.Unread(p.fetched, p.end),
 		Running: p.running, HeldKeys: len(p.held), Paused: p.mode == paused, Outage: p.breaker.open,
 	}
+	status.Oldest = -1
+	sawTime := func(item *Item) {
+		if item.Time >= 0 && (status.Oldest < 0 || item.Time < status.Oldest) {
+			status.Oldest = item.Time
+		}
+	}
 	for i := range p.inbox.len {
 		for _, item := range p.inbox.at(i).Items {
 			if p.ledger.Open(item.Offset) {
 				status.Unfinished++
+				sawTime(&item)
 			}
 		}
 	}
 	var stuck []*lane
 	for _, l := range p.lanes {
 		status.Unfinished += int64(l.count) + l.passed
+		if l.head != nil {
+			sawTime(&l.head.Item)
+		}
 		if l.failing() || l.state == overtaking || l.state == running && l.started.Before(slow) {
 			stuck = append(stuck, l)
 		}

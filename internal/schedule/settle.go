@@ -87,6 +87,9 @@ func (s *Scheduler) Settle(t Task, outcome Outcome, now time.Time) bool {
 		s.limit.succeeded(now, l.started)
 		p.finish(l)
 		p.breaker.succeeded(t.ticket)
+	case outcome.Verdict == Filtered:
+		s.counts.Filtered++
+		p.finish(l)
 	default:
 		s.fail(e, t.ticket, outcome)
 	}
@@ -130,6 +133,9 @@ func shorten(text string, most int) string {
 func (s *Scheduler) fail(e *entry, ticket uint64, outcome Outcome) {
 	f, b := s.failureOf(e, outcome), e.lane.partition.breaker
 	s.counts.Failed++
+	if outcome.Verdict == Unavailable {
+		s.counts.Unavailable++
+	}
 	f.tries++
 	f.asked = outcome.Delay > 0
 	if f.asked {
@@ -138,6 +144,7 @@ func (s *Scheduler) fail(e *entry, ticket uint64, outcome Outcome) {
 		f.due = s.now.Add(s.backoff(f.tries))
 	}
 	if outcome.Verdict == Permanent {
+		s.counts.Permanent++
 		f.attempts++
 		f.alone, f.doomed, f.asked = true, s.opts.DeadLetters, true
 		b.forget(f)

@@ -112,6 +112,8 @@ const (
 	// Split is the failure of a whole batch. It spends nothing, and the record
 	// is tried alone next.
 	Split
+	// Filtered finishes the record, but is no sign that the downstream is up.
+	Filtered
 )
 
 // Outcome is a verdict with its details.
@@ -154,7 +156,9 @@ type Event struct {
 // Counts are running totals.
 type Counts struct {
 	Acked, Failed, DeadLettered int64
-	TooOld, Vanished            int64
+	TooOld, Vanished, Filtered  int64
+	// Of Failed, these were Permanent and Unavailable.
+	Permanent, Unavailable int64
 	// Refetched is the size of all that the catch-up reader has brought.
 	Refetched int64
 }
