@@ -22,8 +22,9 @@ import (
 
 const (
 	members          = 3
+	concurrency      = 16
 	firstPartitions  = 6
-	recordsPerSecond = 700
+	recordsPerSecond = 800
 	keys             = 2000
 	hotKey           = "hot"
 )
@@ -68,13 +69,13 @@ func startRun(t *testing.T, c *cluster, protocol string) *run {
 	r.awaitGroup(0)
 	r.began = time.Now()
 	r.stopProducing = r.every(100*time.Millisecond, r.producer())
-	r.usage.stop = r.every(2*time.Second, func() { r.usage.sample(r.Running()) })
+	r.usage.stop = r.every(sampleEvery, func() { r.usage.sample(r.Running()) })
 	r.AwaitHandled(recordsPerSecond)
 	return r
 }
 
 func (r *run) startMember() *witness.Member {
-	return r.Start("--protocol", r.protocol, "--session-timeout", session.String(), "--concurrency", "16",
+	return r.Start("--protocol", r.protocol, "--session-timeout", session.String(), "--concurrency", fmt.Sprint(concurrency),
 		"--max-memory", "2MiB", "--backoff", "50ms", "--backoff-max", "1s")
 }
 
@@ -97,7 +98,7 @@ func (r *run) every(pause time.Duration, f func()) (stop func()) {
 
 // producer returns a function that produces what is due by the clock, so a loaded machine gets as many records.
 func (r *run) producer() func() {
-	random, padding, n := rand.New(rand.NewPCG(*seed, 0)), make([]byte, 16<<10), 0
+	random, padding, n := rand.New(rand.NewPCG(*seed, 0)), make([]byte, 32<<10), 0
 	return func() {
 		for ; float64(n) < time.Since(r.began).Seconds()*recordsPerSecond; n++ {
 			record := &kgo.Record{Key: fmt.Append(nil, "key-", random.IntN(keys)), Value: fmt.Append(nil, "record ", n)}
@@ -105,7 +106,6 @@ func (r *run) producer() func() {
 			case 0:
 				if record.Key = []byte(hotKey); r.hotKeyStuck.Load() {
 					// Enough to fill a member's memory within seconds.
-					record.Value = append(record.Value, padding...)
 					record.Value = append(record.Value, padding...)
 				}
 			case 1:
@@ -177,7 +177,7 @@ func (r *run) finish() {
 	r.Flush()
 	r.awaitPartitions()
 	r.Verdict()
-	r.usage.check(r.t)
+	r.usage.check(r.t, r.survivor)
 }
 
 // awaitPartitions waits until the group has a commit for each partition.

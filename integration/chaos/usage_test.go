@@ -11,9 +11,6 @@ import (
 	"github.com/spout/spout/integration/internal/witness"
 )
 
-// Samples come every two seconds. A shorter life than this shows only warming up.
-const leastSamples = 15
-
 // usage follows each member's resident memory and goroutines.
 type usage struct {
 	stop  func()
@@ -28,19 +25,37 @@ type life struct {
 
 type series []int
 
-// fifths returns the median of each fifth, which the bursts around faults do not move.
+// quantile returns the value that this many percent of the series are below.
+func (s series) quantile(percent int) int { return slices.Sorted(slices.Values(s))[len(s)*percent/100] }
+
+// fifths returns the median of each fifth.
 func (s series) fifths() (medians [5]int) {
 	for i := range medians {
-		part := slices.Sorted(slices.Values(s[i*len(s)/5 : (i+1)*len(s)/5]))
-		medians[i] = part[len(part)/2]
+		medians[i] = s[i*len(s)/5 : (i+1)*len(s)/5].quantile(50)
 	}
 	return medians
 }
 
-// flat reports whether the series ends no higher than in its first two fifths, give or take a quarter and some slack.
-func (s series) flat(slack int) bool {
-	m := s.fifths()
-	return m[4] <= max(m[0], m[1])*5/4+slack
+// A slack is how much a series may grow. A member's buffer and its pool of HTTP
+// connections fill and empty with the faults, and only a long life averages that out.
+type slack struct{ short, long int }
+
+var spareMebibytes, spareGoroutines = slack{24, 8}, slack{5 * concurrency, concurrency}
+
+const (
+	sampleEvery = 2 * time.Second
+	longLife    = int(5 * time.Minute / sampleEvery)
+	// shortLife is the least that is judged, but for the survivor.
+	shortLife = int(time.Minute / sampleEvery)
+)
+
+// flat reports whether the quiet times of the last fifth are within the slack of the busy times of the first two.
+func (s series) flat(spare slack) bool {
+	growth := s[len(s)*4/5:].quantile(25) - s[:len(s)*2/5].quantile(75)
+	if len(s) >= longLife {
+		return growth <= spare.long
+	}
+	return growth <= spare.short
 }
 
 func (u *usage) sample(members []*witness.Member) {
@@ -59,19 +74,21 @@ func (u *usage) sample(members []*witness.Member) {
 	}
 }
 
-// The slack is what a member's pools may hold: its buffer and the garbage of it,
-// and the goroutines of its HTTP connections.
-const spareMebibytes, spareGoroutines = 16, 32
-
-func (u *usage) check(t *testing.T) {
+// check judges the survivor, and each other member that lived long.
+func (u *usage) check(t *testing.T, survivor *witness.Member) {
 	t.Helper()
-	if len(u.lives) == 0 {
-		t.Error("no member's memory was measured")
-	}
+	measured := false
 	for _, l := range u.lives {
-		if len(l.goroutines) >= leastSamples && (!l.mebibytes.flat(spareMebibytes) || !l.goroutines.flat(spareGoroutines)) {
+		if n := len(l.goroutines); n < 5 || n < shortLife && l.member != survivor {
+			continue
+		}
+		measured = measured || l.member == survivor
+		if !l.mebibytes.flat(spareMebibytes) || !l.goroutines.flat(spareGoroutines) {
 			t.Errorf("%s grows: %v MiB resident, %v goroutines", l.member.Name, l.mebibytes.fifths(), l.goroutines.fifths())
 		}
+	}
+	if !measured {
+		t.Errorf("the run was too short to measure %s", survivor.Name)
 	}
 }
 
@@ -91,7 +108,7 @@ func (u *usage) String() string {
 func TestFlatTellsALeakFromBursts(t *testing.T) {
 	var leak, bursts series
 	for i := range 450 {
-		leak = append(leak, 80+i/4)
+		leak = append(leak, 80+i/8)
 		bursts = append(bursts, 80+i%10/7*200)
 	}
 	if leak.flat(spareGoroutines) || !bursts.flat(spareGoroutines) {

@@ -71,7 +71,7 @@ func TestStuckKeyStallsNobody(t *testing.T) {
 		pace.at(records - hot/4)
 		w.AwaitHandled(records - hot/2)
 		second.Crash()
-		t.Logf("killed with %d of the key's %d records handled, and nothing repeated before: %v", w.Counts().Handled-(records-hot), hot, w.Counts().Repeated == 0)
+		t.Logf("killed with %d of the key's %d records handled", w.Counts().Handled-(records-hot), hot)
 
 		pace.release()
 		start()

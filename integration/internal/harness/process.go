@@ -52,6 +52,9 @@ func (c *Cluster) Spout(t testing.TB, args ...string) string {
 
 // A Process is a child process whose output is kept.
 type Process struct {
+	// Quiet keeps its standard error out of the log of a failed test.
+	Quiet bool
+
 	cmd            *exec.Cmd
 	stdout, stderr lockedBuffer
 	done           chan struct{}
@@ -74,7 +77,7 @@ func StartProcess(t testing.TB, cmd *exec.Cmd) *Process {
 	}()
 	t.Cleanup(func() {
 		p.Kill()
-		if stderr := p.Stderr(); t.Failed() && stderr != "" {
+		if stderr := p.Stderr(); t.Failed() && stderr != "" && !p.Quiet {
 			t.Logf("standard error of %v ends with:\n%s", cmd, stderr[max(0, len(stderr)-4000):])
 		}
 	})

@@ -71,7 +71,9 @@ func (w *Witness) Start(flags ...string) *Member {
 			w.t.Cleanup(func() { _ = file.Close() })
 			cmd.Stderr = io.MultiWriter(m.log, file)
 		}
-		return harness.StartProcess(w.t, cmd)
+		process := harness.StartProcess(w.t, cmd)
+		process.Quiet = w.options.LogDir != ""
+		return process
 	})
 }
 

@@ -6,6 +6,7 @@ package witness
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"sync"
@@ -166,7 +167,7 @@ func (w *Witness) AwaitLagZero() {
 			if maps.Equal(committed, ends) || w.Counts().Handled > before.Handled+100 {
 				return nil
 			}
-			return fmt.Errorf("committed %v of %v with %+v; violations: %w", committed, ends, w.Counts(), w.Err())
+			return errors.Join(fmt.Errorf("committed %v of %v with %+v", committed, ends, w.Counts()), w.Err())
 		})
 	}
 }
