@@ -21,16 +21,17 @@ import (
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-// kafka is the shared cluster, as one test uses it.
+// kafka is a cluster, as one test uses it.
 type kafka struct {
 	*harness.Cluster
 	client *kgo.Client
 	admin  *kadm.Client
 }
 
-func newKafka(t *testing.T) kafka {
+func newKafka(t *testing.T) kafka { return useKafka(t, harness.Shared(t)) }
+
+func useKafka(t *testing.T, cluster *harness.Cluster) kafka {
 	t.Setenv("SPOUT_UNDO_DIR", t.TempDir())
-	cluster := harness.Shared(t)
 	client := cluster.Client(t, kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	return kafka{cluster, client, kadm.NewClient(client)}
 }

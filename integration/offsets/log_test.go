@@ -39,7 +39,18 @@ func (k kafka) rawLog(t *testing.T, partitions ...int32) []*kgo.Record {
 }
 
 func TestLocateNamesThePartitionWhereCommitsLand(t *testing.T) {
-	k := newKafka(t)
+	t.Run("shared cluster", func(t *testing.T) { checkLocate(t, newKafka(t)) })
+	// Among the shared cluster's few partitions, a wrong hash would often be right.
+	t.Run("Kafka's default of 50", func(t *testing.T) {
+		cluster := harness.Start(t, harness.Options{Settings: map[string]string{"offsets.topic.num.partitions": "50"}})
+		if n := checkLocate(t, useKafka(t, cluster)); n != 50 {
+			t.Errorf("the offsets topic has %d partitions", n)
+		}
+	})
+}
+
+// checkLocate returns the number of partitions that the offsets topic has.
+func checkLocate(t *testing.T, k kafka) int {
 	topic := k.Topic(t, 1)
 	// The first has the minimum integer as its Java hash.
 	groups := []string{"polygenelubricants"}
@@ -74,6 +85,7 @@ func TestLocateNamesThePartitionWhereCommitsLand(t *testing.T) {
 	if _, err := k.admin.DeleteGroups(harness.Context(t), groups...); err != nil {
 		t.Fatal(err)
 	}
+	return len(partitions)
 }
 
 type loggedEvent struct {
