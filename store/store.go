@@ -10,6 +10,8 @@ import (
 
 	"github.com/spout/spout"
 	"github.com/spout/spout/store/file"
+	"github.com/spout/spout/store/sqlstore"
+	"github.com/spout/spout/store/zookeeper"
 )
 
 // Store is a [spout.Store] to close once its consumers have stopped.
@@ -31,6 +33,10 @@ func Open(ctx context.Context, url string) (Store, error) {
 	switch strings.ToLower(scheme) {
 	case "file":
 		return opened(file.Open(strings.TrimPrefix(rest, "//")))
+	case "sqlite", "postgres", "postgresql":
+		return opened(sqlstore.Open(ctx, url, sqlstore.Options{}))
+	case "zk":
+		return opened(zookeeper.Open(ctx, url))
 	case "kafka":
 		return nil, errors.New("store: Kafka needs no store: leave Config.Store unset")
 	}

@@ -1,0 +1,57 @@
+-- Written only by a claim, so that handlers can lock a row without holding up a save.
+CREATE TABLE spout_partitions (
+    id              integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    group_name      text    NOT NULL,
+    topic           text    NOT NULL,
+    kafka_partition integer NOT NULL,
+    token           bigint  NOT NULL,
+    UNIQUE (group_name, topic, kafka_partition)
+);
+
+-- There are no foreign keys: each insert would write a lock into the parent's row.
+CREATE TABLE spout_checkpoints (
+    partition_id   integer PRIMARY KEY,
+    next_offset    bigint  CHECK (next_offset >= 0), -- null until the first save
+    leader_epoch   integer NOT NULL DEFAULT -1,
+    topic_id       text    NOT NULL DEFAULT '',
+    metadata       text    NOT NULL DEFAULT '',
+    started_over   text    NOT NULL DEFAULT '',
+    finished_below bigint  NOT NULL DEFAULT 0 -- the highest next_offset since the last reset
+);
+
+CREATE TABLE spout_finished (
+    partition_id  integer NOT NULL,
+    record_offset bigint  NOT NULL,
+    PRIMARY KEY (partition_id, record_offset)
+);
+
+-- Returns the partition's id if the token is the latest, and keeps a new claim
+-- from returning until the transaction has ended.
+CREATE FUNCTION spout_enter(of_group text, of_topic text, of_partition integer, with_token bigint, idle_ms bigint)
+RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    entered integer;
+BEGIN
+    PERFORM set_config('idle_in_transaction_session_timeout', idle_ms::text, true);
+    -- A commit that a crash could undo must not be taken for a finished record.
+    IF current_setting('synchronous_commit') = 'off' THEN
+        PERFORM set_config('synchronous_commit', 'on', true);
+    END IF;
+
+    SELECT id INTO entered FROM spout_partitions
+    WHERE group_name = of_group AND topic = of_topic AND kafka_partition = of_partition AND token = with_token;
+    IF NOT FOUND THEN
+        RETURN NULL;
+    END IF;
+    PERFORM pg_advisory_xact_lock_shared('spout_partitions'::regclass::integer, entered);
+
+    -- The token may have changed before the lock was held. Above READ COMMITTED
+    -- only a row lock sees past the transaction's snapshot.
+    IF current_setting('transaction_isolation') = 'read committed' THEN
+        PERFORM FROM spout_partitions WHERE id = entered AND token = with_token;
+    ELSE
+        PERFORM FROM spout_partitions WHERE id = entered AND token = with_token FOR SHARE;
+    END IF;
+    RETURN CASE WHEN FOUND THEN entered END;
+END
+$$;
