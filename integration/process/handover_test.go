@@ -1,6 +1,8 @@
 package process
 
 import (
+	"net/http"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -10,10 +12,15 @@ import (
 
 const backlog = 20_000
 
-// flakyBacklog is 500 keys behind an endpoint that fails 5% of attempts.
-func flakyBacklog(t *testing.T, cluster *harness.Cluster) (*witness.Witness, *brake) {
+// flakyBacklog is 500 keys behind an endpoint that fails 5% of attempts. While stuck
+// is set, it also fails an early record of each partition, so that the committed
+// offsets stay behind and only the checkpoints say what has finished.
+func flakyBacklog(t *testing.T, cluster *harness.Cluster, stuck *atomic.Bool) (*witness.Witness, *brake) {
 	pace := &brake{}
 	w := witness.New(t, cluster, witness.Options{Partitions: 4, Answer: func(r witness.Request) witness.Reply {
+		if r.Offset == 100 && stuck.Load() {
+			return witness.Reply{Status: http.StatusInternalServerError}
+		}
 		return witness.Reply{Status: flaky(r), Delay: pace.delay(r, 2*time.Millisecond)}
 	}})
 	w.Load(backlog, overKeys(500))
@@ -35,7 +42,7 @@ func TestStopsAndRebalancesRepeatNothing(t *testing.T) {
 	t.Parallel()
 	together(t, protocols, func(t *testing.T, protocol string) {
 		onBothBrokers(t, func(t *testing.T, cluster *harness.Cluster) {
-			w, pace := flakyBacklog(t, cluster)
+			w, pace := flakyBacklog(t, cluster, &atomic.Bool{})
 			start := func() *witness.Member { return w.Start("--protocol", protocol, "--concurrency", "32") }
 
 			first := start()
@@ -65,8 +72,10 @@ func TestKillRepeatsOnlyWhatFinishedSinceTheLastCheckpoint(t *testing.T) {
 	t.Parallel()
 	together(t, protocols, func(t *testing.T, protocol string) {
 		onBothBrokers(t, func(t *testing.T, cluster *harness.Cluster) {
-			w, pace := flakyBacklog(t, cluster)
-			flags := []string{"--protocol", protocol, "--concurrency", "32", "--session-timeout", "6s", "--commit-interval", "250ms"}
+			var stuck atomic.Bool
+			stuck.Store(true)
+			w, pace := flakyBacklog(t, cluster, &stuck)
+			flags := []string{"--protocol", protocol, "--concurrency", "32", "--session-timeout", "6s", "--commit-interval", "250ms", "--backoff-max", "500ms"}
 
 			victim := w.Start(flags...)
 			advance(t, w, pace, 5000)
@@ -74,6 +83,7 @@ func TestKillRepeatsOnlyWhatFinishedSinceTheLastCheckpoint(t *testing.T) {
 			w.AwaitBindingCommit()
 			advance(t, w, pace, 1000)
 			victim.Crash()
+			stuck.Store(false)
 			atKill := w.Counts().Handled
 
 			pace.release()
