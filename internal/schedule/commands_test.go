@@ -14,6 +14,7 @@ import (
 var verdicts = map[string]schedule.Verdict{
 	"ack": schedule.Acked, "fail": schedule.Failed, "permanent": schedule.Permanent,
 	"unavailable": schedule.Unavailable, "return": schedule.Returned, "split": schedule.Split,
+	"filter": schedule.Filtered,
 }
 
 // do carries out a command. testdata/README.md lists them.
@@ -53,6 +54,8 @@ func (sc *scenario) doToPartition(l *partitionLog, command string, args []string
 		sc.printAll(sc.assign(l))
 	case "pause", "resume":
 		l.partition.Pause(command == "pause")
+	case "below":
+		l.partition.DispatchBelow(int64(sc.number(args[0])))
 	case "narrow":
 		l.partition.Narrow()
 	case "stop":

@@ -88,7 +88,11 @@ func (p *Partition) probe(joining bool) *lane {
 		continue
 	}
 	if p.ready.Len() > 0 {
-		return heap.Remove(&p.ready, p.s.random.IntN(p.ready.Len())).(*lane)
+		for _, i := range [...]int{p.s.random.IntN(p.ready.Len()), 0} {
+			if !p.barred(p.ready.laneHeap[i]) {
+				return heap.Remove(&p.ready, i).(*lane)
+			}
+		}
 	}
 	return p.retry(false)
 }

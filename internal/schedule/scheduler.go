@@ -90,7 +90,7 @@ func (s *Scheduler) Follow(last Task) (Task, bool) {
 		continue
 	}
 	e := last.entry.next
-	if e == nil || e.fail != nil && e.fail.alone || p.tooOld(e) {
+	if e == nil || e.Offset >= p.ceiling || e.fail != nil && e.fail.alone || p.tooOld(e) {
 		return Task{}, false
 	}
 	return s.start(e), true

@@ -89,6 +89,7 @@ func (s *Scheduler) Settle(t Task, outcome Outcome, now time.Time) bool {
 		p.breaker.succeeded(t.ticket)
 	case outcome.Verdict == Filtered:
 		s.counts.Filtered++
+		p.breaker.probeAt = now // as a probe it has told nothing
 		p.finish(l)
 	default:
 		s.fail(e, t.ticket, outcome)

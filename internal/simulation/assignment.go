@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -28,6 +29,7 @@ type assignment struct {
 	member    *member
 	log       *log
 	partition *schedule.Partition
+	ceiling   int64
 
 	stage         stage
 	stageEnds     time.Time
@@ -85,8 +87,13 @@ func (a *assignment) resume(c checkpoint.Checkpoint) ledger.Doubt {
 	}
 	w.logf("%v resumes from %+v, doubt %b", a, trusted, doubt)
 	a.partition = m.scheduler.Assign(l.name.Topic, l.name.ID, trusted)
-	a.live, a.catchUp = reader{}, reader{}
+	a.live, a.catchUp, a.ceiling = reader{}, reader{}, math.MaxInt64
 	return doubt
+}
+
+func (a *assignment) dispatchBelow(offset int64) {
+	a.ceiling = offset
+	a.partition.DispatchBelow(offset)
 }
 
 func (a *assignment) revoke() {

@@ -18,6 +18,7 @@ var faults = []func(*world){
 	onOwner((*assignment).revoke),
 	onOwner((*assignment).loseSession),
 	onOwner(func(a *assignment) { a.partition.Pause(a.w.chance(0.6)) }),
+	onOwner(func(a *assignment) { a.dispatchBelow(a.w.random.Int64N(a.log.end + 20)) }),
 	onLog(expireSome),
 	onLog(compactSome),
 	onLog(electLeader),

@@ -46,6 +46,9 @@ func (m *member) dispatch() {
 			if len(c.runs) > 0 && (task.Alone() || first.Alone()) {
 				w.failf("%s put offset %d in a batch with one that must run alone", m.name, r.record.offset)
 			}
+			if r.record.offset >= m.assignmentOf(task.Partition).ceiling {
+				w.failf("%s starts offset %d, above the ceiling", m.name, r.record.offset)
+			}
 			c.hung = c.hung || r.record.nature == stuckHanging && w.batching != acrossKeys
 			c.runs = append(c.runs, r)
 		}
@@ -173,6 +176,9 @@ func (m *member) settle(r *run, outcome schedule.Outcome, timedOut bool) bool {
 	w.checker.Ended(r.delivery, judged)
 	w.reachIf(acked && timedOut, AckAfterTimeout)
 	w.reachIf(acked && !current, AckAfterDrop)
+	if acked && w.trouble(w.filteredShare) {
+		outcome.Verdict = schedule.Filtered // it finishes the record as an ack does
+	}
 	if accepted := m.scheduler.Settle(r.task, outcome, w.now); accepted != (current && !timedOut) {
 		w.failf("%s: Settle of offset %d says %t; timed out %t, assignment current %t", m.name, r.record.offset, accepted, timedOut, current)
 	}

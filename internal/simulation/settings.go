@@ -33,8 +33,8 @@ type settings struct {
 	poisonShare, oldShare            float64
 	mostStuck                        int
 
-	latency, timeout, commitEvery, drain time.Duration
-	failureShare, ioTrouble              float64
+	latency, timeout, commitEvery, drain   time.Duration
+	failureShare, filteredShare, ioTrouble float64
 
 	stormSteps int
 	faultRate  float64
@@ -70,7 +70,7 @@ func (w *world) drawSettings() {
 
 		latency: pick(w, 0, 0, 20*ms, 80*ms), timeout: pick(w, 100*ms, 500*ms),
 		commitEvery: pick(w, 50*ms, 200*ms, 1000*ms), drain: pick(w, 0, 50*ms, 300*ms),
-		failureShare: pick(w, 0, 0, 0.05, 0.3), ioTrouble: pick(w, 0, 0.05, 0.3),
+		failureShare: pick(w, 0, 0, 0.05, 0.3), filteredShare: pick(w, 0, 0, 0.5), ioTrouble: pick(w, 0, 0.05, 0.3),
 
 		stormSteps: pick(w, 30, 80, 160), faultRate: pick(w, 0.02, 0.06, 0.2),
 	}

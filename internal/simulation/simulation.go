@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"math/rand/v2"
 	"runtime/debug"
 	"slices"
@@ -104,6 +105,7 @@ func (w *world) playLull() {
 		m.leaving = m.leaving || m.order != w.order
 		for _, a := range m.assignments {
 			a.partition.Pause(false)
+			a.dispatchBelow(math.MaxInt64)
 		}
 	}
 	for _, l := range w.logs {
