@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/spout/spout/internal/checkpoint"
 	"github.com/spout/spout/internal/kafka"
@@ -18,6 +19,12 @@ type assignment struct {
 	lease *lease
 	// released is set when letting go begins, and closed when it is done.
 	released chan struct{}
+	// unclean is why the handover was not clean, and is set before that.
+	unclean error
+	// carried is what the last lease knew when it found that the log had changed.
+	carried *checkpoint.Checkpoint
+	// loadAfter delays loading.
+	loadAfter time.Time
 }
 
 // lease is work on a partition from one checkpoint on. An assignment gets a new
@@ -38,7 +45,12 @@ type lease struct {
 	// nothing is dispatched: a crash would choose the start anew, and could skip records.
 	anchored bool
 
-	stored stored
+	// stored is the truth, and mirrored is Kafka's copy if that is kept elsewhere.
+	stored, mirrored stored
+	claim            Claim
+	startedOver      string
+	outbox           outbox
+	logStart         int64
 }
 
 func (l *lease) scope() checkpoint.Scope {
@@ -50,6 +62,7 @@ func (l *lease) interrupted() bool { return l.handlers.Err() != nil }
 
 func (c *Consumer) assigned(partitions []kafka.Partition) {
 	c.mu.Lock()
+	c.counts.Rebalances++
 	for _, partition := range partitions {
 		if c.owned[partition] == nil && !c.stopping {
 			c.owned[partition] = &assignment{Partition: partition}
@@ -62,6 +75,7 @@ func (c *Consumer) assigned(partitions []kafka.Partition) {
 
 func (c *Consumer) lost(partitions []kafka.Partition) {
 	c.mu.Lock()
+	c.counts.Rebalances++
 	for _, partition := range partitions {
 		if a := c.owned[partition]; a != nil {
 			c.disown(a)
@@ -79,12 +93,19 @@ func (c *Consumer) disown(a *assignment) {
 }
 
 // beginLease starts work on a partition, in place of any that was under way.
-func (c *Consumer) beginLease(a *assignment, topicID [16]byte, from checkpoint.Checkpoint, anchored bool) *lease {
+func (c *Consumer) beginLease(a *assignment, topicID [16]byte, found position, from checkpoint.Checkpoint, anchored bool) *lease {
 	c.endLease(a)
-	l := &lease{assignment: a, core: c.core.Assign(a.Topic, a.ID, from), topicID: topicID, anchored: anchored}
-	l.alive, l.cancelAlive = context.WithCancelCause(c.values)
+	l := &lease{
+		assignment: a, core: c.core.Assign(a.Topic, a.ID, from), topicID: topicID, anchored: anchored || c.restored != nil,
+		stored: stored{Commit: found.Commit}, mirrored: stored{Commit: nowhere}, claim: found.claim,
+		startedOver: cmp.Or(c.cfg.StartOver, found.startedOver), outbox: outbox{committedTo: from.Frontier},
+	}
+	values := c.values
+	if c.cfg.Store != nil {
+		values = context.WithValue(values, claimKey{}, l.claim)
+	}
+	l.alive, l.cancelAlive = context.WithCancelCause(values)
 	l.handlers, l.interrupt = context.WithCancelCause(l.alive)
-	l.stored.Offset = -1
 	a.lease, c.leases[l.core] = l, l
 	c.restartReading(l)
 	c.applyPause(l)
@@ -93,6 +114,9 @@ func (c *Consumer) beginLease(a *assignment, topicID [16]byte, from checkpoint.C
 
 func (c *Consumer) endLease(a *assignment) {
 	if l := a.lease; l != nil {
+		if c.restored != nil {
+			c.restored.remember(l)
+		}
 		l.core.Drop()
 		l.cancelAlive(ErrInterrupted)
 		delete(c.leases, l.core)
@@ -106,7 +130,7 @@ func (l *lease) current() bool { return l.lease == l && l.released == nil }
 
 func (c *Consumer) applyPause(l *lease) {
 	if l.released == nil {
-		l.core.Pause(!l.anchored || c.paused.has(l.Partition))
+		l.core.Pause(!l.anchored || c.quiet || c.paused.has(l.Partition))
 	}
 }
 

@@ -31,19 +31,19 @@ type Batch struct {
 	Records []*Record
 
 	mu     sync.Mutex
-	failed map[int]error
+	failed map[*Record]error
 }
 
 // Fail marks Records[i] as failed with err, which is treated as a [Handler]'s
 // error. In a batch of one key, the records after it come again after it.
 func (b *Batch) Fail(i int, err error) {
-	_ = b.Records[i] // a wrong index must not pass for success
+	record := b.Records[i] // the handler may have sorted them
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.failed == nil {
-		b.failed = map[int]error{}
+		b.failed = map[*Record]error{}
 	}
-	b.failed[i] = mark("Batch.Fail", err).error
+	b.failed[record] = mark("Batch.Fail", err).error
 }
 
 // NewBatch returns a consumer that calls handle with many records at a time.
@@ -70,6 +70,8 @@ func NewBatch(cfg Config, batching Batching, handle func(context.Context, *Batch
 		return nil, badConfig("MinSize", "%d is not between 1 and MaxSize, %d", batching.MinSize, batching.MaxSize)
 	case batching.MaxWait < time.Millisecond || batching.MaxWait > longest:
 		return nil, badConfig("MaxWait", "%v is not between 1ms and %v", batching.MaxWait, longest)
+	case s.ExactlyOnce:
+		return nil, badConfig("ExactlyOnce", "an output must belong to one record, so it is not for batches")
 	case batching.PerKey && s.Order == Unordered:
 		return nil, badConfig("PerKey", "unordered records have no key to gather by")
 	}
@@ -130,7 +132,7 @@ func (b *batcher) follow(r *run) {
 func (b *batcher) overdue(r *run, now time.Time) {
 	switch {
 	case r == b.gathering:
-		leaving := slices.ContainsFunc(r.jobs, func(j job) bool { return !j.lease.current() })
+		leaving := b.c.quiet || slices.ContainsFunc(r.jobs, func(j job) bool { return !j.lease.current() })
 		if leaving || now.Sub(b.since) >= b.MaxWait {
 			b.launch(r, now)
 		}
@@ -192,7 +194,7 @@ func (b *batcher) execute(r *run) {
 		}
 		batch.mu.Lock()
 		defer batch.mu.Unlock()
-		b.judge(r, batch.failed, err, errors.Is(context.Cause(interruptible), ErrInterrupted))
+		b.judge(r, records, batch.failed, err, errors.Is(context.Cause(interruptible), ErrInterrupted))
 		b.close(r)
 	}()
 	err = b.handle(ctx, batch)
@@ -200,10 +202,19 @@ func (b *batcher) execute(r *run) {
 }
 
 // judge gives each job its outcome, outside the lock.
-func (b *batcher) judge(r *run, failed map[int]error, err error, interrupted bool) {
+func (b *batcher) judge(r *run, records []Record, marked map[*Record]error, err error, interrupted bool) {
+	failed := map[int]error{}
+	for i := range records {
+		if cause, ok := marked[&records[i]]; ok {
+			failed[i] = cause
+		}
+	}
+	if len(failed) < len(marked) {
+		err = errors.New("Batch.Fail named a record that the handler had replaced, so it is unknown which one failed")
+	}
 	var whole schedule.Outcome
 	if err != nil && !interrupted {
-		if whole = b.c.judge(&r.jobs[0], err, r.deadline); len(r.jobs) > 1 && whole.Verdict != schedule.Unavailable && whole.Verdict != schedule.Returned {
+		if whole = b.c.judge(&r.jobs[0], err, r.deadline); len(r.jobs) > 1 && (whole.Verdict == schedule.Failed || whole.Verdict == schedule.Permanent) {
 			whole.Verdict = schedule.Split
 		}
 	}
@@ -224,6 +235,7 @@ func (b *batcher) close(r *run) {
 	b.c.mu.Lock()
 	defer b.c.unlock()
 	now := time.Now()
+	b.c.handlerTimes.add(now.Sub(r.started), 1)
 	if b.overdue(r, now); r.timedOut && len(r.jobs) > 1 {
 		for i := range r.jobs {
 			r.jobs[i].outcome = schedule.Outcome{Verdict: schedule.Split, Error: b.c.timeoutText()}

@@ -90,6 +90,26 @@ type Config struct {
 	// is 5 min; [Forever] is no limit.
 	StallLimit time.Duration
 
+	// Store keeps the checkpoints instead of Kafka. A store that is down is waited
+	// for. One that is damaged, or has nothing where Kafka shows that the group has
+	// been, fails Run.
+	Store Store
+	// StartOver disregards what Store has and begins at Start, once for each new
+	// value: a date or a ticket number, say. It is safe to leave in place.
+	StartOver string
+	// Restore makes the caller the keeper of the position: the consumer goes on
+	// from here, and [Consumer.Snapshot] takes the next one. It needs fixed
+	// partitions; see Sharing.
+	Restore *Snapshot
+	// DisableMirror stops copying progress to Kafka, where lag monitors see it,
+	// when there is a Store or Restore.
+	DisableMirror bool
+	// ExactlyOnce allows [Emit], and makes CommitInterval 100 ms by default.
+	// Outputs that wait to commit may take up to half of MaxMemory, on top of it.
+	ExactlyOnce bool
+
+	// Sharing says how partitions are divided. The default is [Balanced].
+	Sharing Sharing
 	// Protocol is the group protocol. The default is [ProtocolClassic].
 	Protocol Protocol
 	// Balancers share partitions among members, the preferred one first:

@@ -14,10 +14,11 @@ import (
 
 // Consumer is one member of a consumer group. Its methods are safe for concurrent use.
 type Consumer struct {
-	cfg    *settings
-	log    *slog.Logger
-	driver driver
-	ran    atomic.Bool
+	cfg          *settings
+	log          *slog.Logger
+	driver       driver
+	ran, started atomic.Bool
+	pulses       struct{ watcher, committer, live, catchUp pulse }
 	// done is closed when no more records will be handed out.
 	done chan struct{}
 
@@ -28,6 +29,8 @@ type Consumer struct {
 	cluster *kafka.Cluster
 	group   atomic.Pointer[kafka.Group]
 	letters *kafka.LetterWriter
+	// transactor is guarded by the committer's turn.
+	transactor *kafka.Transactor
 
 	live, catchUp *kafka.Reader
 	watcher       *watcher
@@ -45,10 +48,14 @@ type Consumer struct {
 	writing  int // dead letters
 	serial   uint64
 	stopping bool
-	ticker   *time.Timer
-	ticking  bool
-	counts   Counts // those that the core does not keep
-	notes    []func()
+	// quiet holds dispatch back for a Snapshot.
+	quiet                    bool
+	restored                 restored
+	handlerTimes, fetchTimes histogram
+	ticker                   *time.Timer
+	ticking                  bool
+	counts                   Counts // those that the core does not keep
+	notes                    []func()
 }
 
 // driver hands the core's tasks to the user's code.
@@ -77,6 +84,7 @@ func newConsumer(cfg *settings, core schedule.Options) *Consumer {
 	c := &Consumer{
 		cfg: cfg, log: cfg.Logger, done: make(chan struct{}), core: schedule.New(core),
 		owned: map[kafka.Partition]*assignment{}, leases: map[*schedule.Partition]*lease{}, paused: pauses{},
+		restored: newRestored(cfg.Restore),
 	}
 	c.live, c.catchUp = c.newReader(false), c.newReader(true)
 	c.watcher, c.committer = newWatcher(c), newCommitter(c)
@@ -110,6 +118,7 @@ func (c *Consumer) Run(ctx context.Context) error {
 		}
 		return err
 	}
+	c.started.Store(true)
 	background, stopBackground := context.WithCancel(c.values)
 	var tasks sync.WaitGroup
 	for _, reader := range []*kafka.Reader{c.live, c.catchUp} {

@@ -11,6 +11,7 @@ import (
 type attemptContext struct {
 	parent   context.Context
 	deadline time.Time // zero if there is none
+	outputs  *emitter  // nil unless Config.ExactlyOnce
 	real     atomic.Pointer[cancelable]
 }
 
@@ -25,6 +26,10 @@ var ended = func() *cancelable {
 	cancel()
 	return &cancelable{ctx, cancel}
 }()
+
+func (a *attemptContext) begin(j *job, deadline time.Time) {
+	a.parent, a.deadline, a.outputs = j.lease.handlers, deadline, j.outputs
+}
 
 func withDeadline(parent context.Context, deadline time.Time) (context.Context, context.CancelFunc) {
 	if deadline.IsZero() {
@@ -63,6 +68,9 @@ func (a *attemptContext) Err() error {
 // Value goes through the real context, which is how the context package finds
 // its cause and links children to it without a goroutine.
 func (a *attemptContext) Value(key any) any {
+	if _, asked := key.(emitterKey); asked && a.outputs != nil {
+		return a.outputs
+	}
 	if ctx := a.real.Load(); ctx != nil && ctx != ended {
 		return ctx.Value(key)
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/spout/spout/internal/letter"
+	"github.com/spout/spout/internal/schedule"
 )
 
 // DeadLetter is a record that is given up on, as Config.DeadLetterFunc gets it.
@@ -44,7 +45,7 @@ func (c *Consumer) bury(j job, cause string) {
 		if err == nil {
 			c.log.Warn("record became a dead letter", append(place, "error", cause)...)
 		} else {
-			j.outcome = outcomeOf(err)
+			j.outcome = schedule.Outcome{Verdict: schedule.Failed, Error: outcomeOf(err).Error}
 			c.noticeLog.log(c.log, slog.LevelError, "cannot write a dead letter; the record stays open and its key waits", append(place, "error", j.outcome.Error)...)
 		}
 		c.mu.Lock()
@@ -61,7 +62,7 @@ func (c *Consumer) writeLetter(j *job, cause string) error {
 		origin := letter.Origin{Group: c.cfg.Group, Error: cause, Attempts: j.task.Attempt, FailedAt: time.Now()}
 		return c.letters.Write(j.lease.alive, (*kgo.Record)(j.payload()), origin)
 	}
-	ctx, cancel := context.WithTimeoutCause(j.lease.alive, c.cfg.Timeout, ErrTimeout)
+	ctx, cancel := context.WithTimeoutCause(j.lease.handlers, c.cfg.Timeout, ErrTimeout)
 	defer cancel()
 	dead := DeadLetter{Record: new(Record), Error: cause}
 	j.fill(dead.Record)

@@ -43,7 +43,7 @@ func mark(with string, err error) marked {
 	return marked{err}
 }
 
-// ErrFiltered, returned by a handler, finishes a record that it has no use for.
+// ErrFiltered, returned as it is by a handler, finishes a record that it has no use for.
 // That is counted apart from acks, and says nothing of whether the downstream is up.
 var ErrFiltered = errors.New("filtered out")
 
@@ -89,6 +89,10 @@ func recovered(value any) error {
 // outcomeOf reads a handler's error. The error's methods are the user's code,
 // and those of a typed nil pointer tend to panic.
 func outcomeOf(err error) (outcome schedule.Outcome) {
+	// Only the bare sentinel counts: joined with a real failure it would hide that.
+	if err == ErrFiltered { //nolint:errorlint // see above
+		return schedule.Outcome{Verdict: schedule.Filtered}
+	}
 	outcome = schedule.Outcome{Verdict: schedule.Failed, Error: fmt.Sprint(err)}
 	defer func() { _ = recover() }()
 	if delayed, ok := errors.AsType[delayedError](err); ok {
@@ -98,6 +102,8 @@ func outcomeOf(err error) (outcome schedule.Outcome) {
 	_, unavailable := errors.AsType[unavailableError](err)
 	dial, network := errors.AsType[*net.OpError](err)
 	switch {
+	case errors.Is(err, ErrFenced):
+		outcome.Verdict = schedule.Returned
 	case permanent:
 		outcome.Verdict = schedule.Permanent
 	case unavailable || network && (dial.Op == "dial" || dial.Op == "proxyconnect"):

@@ -82,6 +82,7 @@ func (p *pool) serve(r *run, done int) {
 			p.idle--
 		} else {
 			p.recent += min(ended.Sub(r.started), longestCounted) - time.Duration(done)*p.recent/averageOver
+			c.handlerTimes.add(ended.Sub(r.started), done)
 			p.close(r, done, now)
 		}
 		if p.saturated() || !c.open(r, now) {
@@ -125,7 +126,7 @@ func (p *pool) execute(r *run, jobs []job, quick bool) (done int) {
 		if j.lease.interrupted() {
 			continue
 		}
-		call.ctx.parent, call.ctx.deadline = j.lease.handlers, r.deadline
+		call.ctx.begin(j, r.deadline)
 		if j.fill(&call.record); !quick {
 			call.record.detach()
 		}

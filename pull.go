@@ -56,7 +56,7 @@ func (p *Puller) Next(ctx context.Context) (*Delivery, error) {
 		p.unlock()
 		if ok {
 			j := &d.run.jobs[0]
-			d.ctx.parent, d.ctx.deadline = j.lease.handlers, d.run.deadline
+			d.ctx.begin(j, d.run.deadline)
 			j.fill(d.Record)
 			d.Record.detach()
 			return d, nil
@@ -97,6 +97,7 @@ func (d *Delivery) settle(outcome schedule.Outcome) error {
 		c.lateAck(j.lease, j.payload().Offset)
 		return ErrTooLate
 	}
+	c.handlerTimes.add(now.Sub(r.started), 1)
 	if j.outcome = outcome; !c.close(r, now) {
 		return ErrTooLate
 	}

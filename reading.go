@@ -3,6 +3,7 @@ package spout
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -13,10 +14,22 @@ import (
 
 // newReader connects the live reader, or the catch-up reader, to the core.
 func (c *Consumer) newReader(catchUp bool) *kafka.Reader {
+	pulse := &c.pulses.live
+	if catchUp {
+		pulse = &c.pulses.catchUp
+	}
 	return c.cfg.dialer().Reader(kafka.ReaderOptions{
-		Memory:  c.cfg.MaxMemory,
-		Plan:    func(wants map[kafka.Partition]kafka.Want) { c.plan(wants, catchUp) },
-		Deliver: func(fetched kafka.Fetched) { c.deliver(fetched, catchUp) },
+		Memory: c.cfg.MaxMemory,
+		Plan:   func(wants map[kafka.Partition]kafka.Want) { c.plan(wants, catchUp) },
+		Deliver: func(fetched kafka.Fetched) {
+			defer pulse.during()()
+			c.deliver(fetched, catchUp)
+		},
+		Fetched: func(took time.Duration) {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.fetchTimes.add(took, 1)
+		},
 	})
 }
 

@@ -51,7 +51,9 @@ type payload kgo.Record
 
 func (p *payload) RecordKey() []byte { return p.Key }
 
-func (p *payload) Detach() schedule.Payload {
+func (p *payload) Detach() schedule.Payload { return p.clone() }
+
+func (p *payload) clone() *payload {
 	clone := *p
 	clone.Key, clone.Value = clonePair(p.Key, p.Value)
 	clone.Headers = cloneHeaders(p.Headers)

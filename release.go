@@ -1,6 +1,7 @@
 package spout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,9 @@ import (
 const narrowingPatience = time.Second
 
 func (c *Consumer) revoked(partitions []kafka.Partition) {
+	c.mu.Lock()
+	c.counts.Rebalances++
+	c.mu.Unlock()
 	if err := c.release(partitions); err != nil {
 		c.log.Error("partitions were not handed over cleanly", "error", err)
 	}
@@ -37,13 +41,13 @@ func (c *Consumer) stop() error {
 func (c *Consumer) release(partitions []kafka.Partition) error {
 	var mine []*assignment
 	var draining []*drain
-	var others []chan struct{}
+	var others []*assignment
 	c.mu.Lock()
 	for _, partition := range partitions {
 		switch a := c.owned[partition]; {
 		case a == nil:
 		case a.released != nil:
-			others = append(others, a.released)
+			others = append(others, a)
 		default:
 			a.released = make(chan struct{})
 			mine = append(mine, a)
@@ -62,11 +66,13 @@ func (c *Consumer) release(partitions []kafka.Partition) error {
 	c.mu.Lock()
 	for _, a := range mine {
 		c.disown(a)
+		a.unclean = err
 		close(a.released)
 	}
 	c.unlock()
-	for _, released := range others {
-		<-released
+	for _, a := range others {
+		<-a.released
+		err = cmp.Or(err, a.unclean)
 	}
 	if len(mine) > 0 {
 		c.log.Info("partitions released", "partitions", names(partitions))
@@ -101,12 +107,25 @@ func (c *Consumer) drainAndCommit(draining []*drain) error {
 	})
 
 	left := c.stillRunning(leaving)
-	ctx, cancel := context.WithTimeout(c.values, requestTimeout)
+	// Time that the handlers left unused goes to the commit: the coordinator may be moving.
+	ctx, cancel := context.WithTimeout(c.values, max(requestTimeout, c.cfg.Drain+grace-time.Since(began)))
 	defer cancel()
-	if err := c.committer.flush(ctx, func(l *lease) bool { return leaving[l] }); err != nil {
+	err := c.committer.flush(ctx, func(l *lease) bool { return leaving[l] })
+	if err = cmp.Or(err, c.lostMeanwhile(draining)); err != nil {
 		return errors.Join(left, fmt.Errorf("%w: the last checkpoint was not committed, so what finished since the one before will be repeated: %w", ErrUnfinished, err))
 	}
 	return left
+}
+
+func (c *Consumer) lostMeanwhile(draining []*drain) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, d := range draining {
+		if d.assignment.lease != d.lease && c.restored == nil {
+			return fmt.Errorf("%s was lost while it drained", d.Partition)
+		}
+	}
+	return nil
 }
 
 // until asks done, less and less often, until it is true or the deadline has come.
@@ -130,11 +149,11 @@ func (c *Consumer) step(d *drain, mayNarrow bool) (ready bool) {
 	var snapshot ledger.Snapshot
 	c.mu.Lock()
 	busy, finished := d.core.Busy(), d.core.Finished()
-	d.stopped = d.stopped || d.assignment.lease != d.lease || c.paused.has(d.Partition)
+	d.stopped = d.stopped || d.assignment.lease != d.lease || c.paused.has(d.Partition) || c.restored != nil
 	if !d.stopped {
 		snapshot = d.core.Snapshot()
 	}
-	limit := c.committer.size.next()
+	limit := c.committer.limit()
 	c.unlock()
 	if d.stopped {
 		return !busy
@@ -179,6 +198,11 @@ func (c *Consumer) stillRunning(leases map[*lease]bool) error {
 		}
 	}
 	if count == 0 {
+		for l := range leases {
+			if l.core.Busy() {
+				return fmt.Errorf("%w: a dead letter of %s was still being written, so its record will be delivered again", ErrUnfinished, l.Partition)
+			}
+		}
 		return nil
 	}
 	return fmt.Errorf("%w: %d of the records were still being handled %v after they were cancelled, and will be delivered again: %s",

@@ -24,16 +24,21 @@ func (w *watcher) load(ctx context.Context, fresh []*assignment, topics map[stri
 	for _, a := range fresh {
 		theirs[a.Topic] = topics[a.Topic]
 	}
-	commits, err := ask(ctx, func(ctx context.Context) (map[kafka.Partition]kafka.Commit, error) {
-		return c.cluster.Commits(ctx, c.cfg.Group, theirs)
-	})
+	commits, err := c.takeOver(ctx, fresh, theirs)
 	if err != nil {
-		return fmt.Errorf("read the group's commits: %w", err)
+		return err
 	}
+	var unstable error
 	w.dropStale(commits, topics)
 	epochs := map[kafka.Partition]int32{}
 	for _, a := range fresh {
-		epochs[a.Partition] = commits[a.Partition].LeaderEpoch
+		if commit := commits[a.Partition]; commit.Unstable {
+			unstable = fmt.Errorf("the last owner of %s left a transaction open, which has to time out", a.Partition)
+		} else if a.carried != nil {
+			epochs[a.Partition] = a.carried.LeaderEpoch
+		} else {
+			epochs[a.Partition] = commit.LeaderEpoch
+		}
 	}
 	logs, err := w.inspect(ctx, epochs, topics)
 	starts, startErr := w.starts(ctx, logs, commits, topics)
@@ -47,16 +52,17 @@ func (w *watcher) load(ctx context.Context, fresh []*assignment, topics map[stri
 		if !inspected || commit.Offset < 0 && !isNew || c.owned[a.Partition] != a || a.released != nil {
 			continue
 		}
-		if !isNew {
-			from = w.decode(a.Partition, topic, commit)
+		if a.carried != nil {
+			from, isNew, a.carried = *a.carried, true, nil
+		} else if !isNew {
+			from = w.decode(a.Partition, topic, commit.Commit)
 		}
-		if from, ok := w.trust(a.Partition, from, log); ok {
-			l := c.beginLease(a, topic.ID, from, !isNew && from.Offset == commit.Offset)
-			l.stored.Commit = commit
+		if trusted, moved, ok := w.trust(a.Partition, from, log); ok {
+			c.beginLease(a, topic.ID, commit, trusted, !isNew && !moved).logStart = log.Start
 		}
 	}
 	signal(c.committer.wake)
-	return cmp.Or(err, startErr)
+	return cmp.Or(err, startErr, unstable)
 }
 
 // decode reads a commit's checkpoint, or falls back on its plain offset.
@@ -107,8 +113,9 @@ func (w *watcher) inspect(ctx context.Context, epochs map[kafka.Partition]int32,
 }
 
 // trust returns what a checkpoint may be taken to say of the log as it is now,
-// or false if the policy is to fail. It runs under the lock.
-func (w *watcher) trust(partition kafka.Partition, stored checkpoint.Checkpoint, log ledger.Log) (checkpoint.Checkpoint, bool) {
+// and whether the log has changed under it. It is not ok if the policy is to
+// fail. It runs under the lock.
+func (w *watcher) trust(partition kafka.Partition, stored checkpoint.Checkpoint, log ledger.Log) (from checkpoint.Checkpoint, moved, ok bool) {
 	c := w.c
 	from, doubt := ledger.Resume(stored, c.cfg.storedOrder(), log)
 	if doubt&ledger.OrderChanged != 0 {
@@ -124,11 +131,11 @@ func (w *watcher) trust(partition kafka.Partition, stored checkpoint.Checkpoint,
 			resume = log.End
 		}
 		from.Offset, from.Frontier, from.Open, from.Held, from.Failures = resume, resume, nil, nil, nil
-		return from, w.outOfRange(partition, "the group's offset is past the end of the log, which has lost records", log.End, stored.Offset, resume, log)
+		return from, true, w.outOfRange(partition, "the group's offset is past the end of the log, which has lost records", log.End, stored.Offset, resume, log)
 	case doubt&ledger.LogCut != 0:
-		return from, w.outOfRange(partition, "the log was cut back after a change of leader, and has lost records", from.Frontier, stored.Frontier, from.Frontier, log)
+		return from, true, w.outOfRange(partition, "the log was cut back after a change of leader, and has lost records", from.Frontier, stored.Frontier, from.Frontier, log)
 	}
-	return from, true
+	return from, doubt&ledger.FrontierPastEnd != 0, true
 }
 
 // outOfRange reports that the offsets [from, to) are not what they were, and
@@ -174,25 +181,27 @@ func (w *watcher) repair(ctx context.Context, troubled []*lease, topics map[stri
 
 func (w *watcher) mend(l *lease, log ledger.Log) {
 	c := w.c
-	position, leaderEpoch := l.core.Position()
-	read := checkpoint.At(position)
+	reached, leaderEpoch := l.core.Position()
+	read := checkpoint.At(reached)
 	read.LeaderEpoch = leaderEpoch
 	if _, doubt := ledger.Resume(read, c.cfg.storedOrder(), log); doubt != 0 {
 		// What is in memory may be records that the log no longer has.
 		c.afterUnlock(func() {
-			c.log.Error("the log no longer reaches to where it was read; reloading", at(l.Partition, position, "log_end", log.End)...)
+			c.log.Error("the log no longer reaches to where it was read; reloading", at(l.Partition, reached, "log_end", log.End)...)
 		})
-		if from, ok := w.trust(l.Partition, l.core.Snapshot().Checkpoint(), log); ok {
-			c.beginLease(l.assignment, l.topicID, from, false)
-			signal(c.committer.wake)
+		// With outputs, records that are finished but not committed must run again: theirs go with the lease.
+		if known := l.core.Snapshot().Checkpoint(); !c.cfg.ExactlyOnce {
+			l.carried = &known
 		}
+		c.endLease(l.assignment)
+		signal(w.wake)
 		return
 	}
 	resume := log.Start
 	if c.cfg.OutOfRange == OutOfRangeLatest {
 		resume = log.End
 	}
-	if position < log.Start && !w.outOfRange(l.Partition, "records were deleted before they were read", position, log.Start, resume, log) {
+	if reached < log.Start && !w.outOfRange(l.Partition, "records were deleted before they were read", reached, log.Start, resume, log) {
 		return
 	}
 	jumped := l.core.Expire(log.Start, resume, log.LeaderEpoch)

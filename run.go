@@ -32,6 +32,7 @@ type job struct {
 	task    schedule.Task
 	lease   *lease
 	outcome schedule.Outcome
+	outputs *emitter
 }
 
 func (j *job) payload() *payload { return j.task.Payload.(*payload) }
@@ -52,6 +53,12 @@ func (c *Consumer) open(r *run, now time.Time) bool {
 
 func (c *Consumer) add(r *run, task schedule.Task) {
 	r.jobs = append(r.jobs, job{task: task, lease: c.leases[task.Partition], outcome: schedule.Outcome{Verdict: schedule.Returned}})
+	if c.cfg.ExactlyOnce {
+		r.jobs[len(r.jobs)-1].outputs = new(emitter)
+	}
+	if task.Attempt > 1 {
+		c.counts.Retried++
+	}
 }
 
 // join adds tasks of other keys until the run has most.
@@ -97,6 +104,9 @@ func (c *Consumer) settle(r *run, end int, now time.Time) (counted bool) {
 	for ; r.settled < end; r.settled++ {
 		j := &r.jobs[r.settled]
 		counted = c.core.Settle(j.task, j.outcome, now)
+		if j.outputs != nil {
+			c.collect(j, counted && j.outcome.Verdict == schedule.Acked)
+		}
 		if !counted && j.outcome.Verdict == schedule.Acked {
 			c.lateAck(j.lease, j.payload().Offset)
 		}
@@ -125,6 +135,11 @@ func (c *Consumer) close(r *run, now time.Time) (counted bool) {
 func (c *Consumer) judge(j *job, err error, deadline time.Time) schedule.Outcome {
 	outcome := outcomeOf(err)
 	switch {
+	case outcome.Verdict == schedule.Filtered:
+	case outcome.Verdict == schedule.Returned: // fenced
+		c.mu.Lock()
+		defer c.unlock()
+		c.fenced(j.lease)
 	case j.lease.interrupted() || c.shutdownCaused(j.lease, err):
 		return schedule.Outcome{Verdict: schedule.Returned}
 	case deadline.IsZero() || time.Until(deadline) > 0: // past it, the timeout is what is reported

@@ -18,19 +18,20 @@ func (w *watcher) recreated(name string, topic kafka.Topic) bool {
 
 // dropStale forgets commits that were made for an earlier topic of the same
 // name. Kafka deletes them with the topic, but not at the same instant.
-func (w *watcher) dropStale(commits map[kafka.Partition]kafka.Commit, topics map[string]kafka.Topic) {
+func (w *watcher) dropStale(commits map[kafka.Partition]position, topics map[string]kafka.Topic) {
 	for p, commit := range commits {
 		if w.recreated(p.Topic, topics[p.Topic]) {
 			_, err := checkpoint.Decode(commit.Metadata, checkpoint.Scope{TopicID: topics[p.Topic].ID, Partition: p.ID}, commit.Offset)
 			if errors.Is(err, checkpoint.ErrDamaged) {
-				commits[p] = kafka.Commit{Offset: -1, LeaderEpoch: -1}
+				commit.Commit = nowhere
+				commits[p] = commit
 			}
 		}
 	}
 }
 
 // starts chooses where the group begins in those of the logs for which it has no commit.
-func (w *watcher) starts(ctx context.Context, logs map[kafka.Partition]ledger.Log, commits map[kafka.Partition]kafka.Commit,
+func (w *watcher) starts(ctx context.Context, logs map[kafka.Partition]ledger.Log, commits map[kafka.Partition]position,
 	topics map[string]kafka.Topic,
 ) (map[kafka.Partition]checkpoint.Checkpoint, error) {
 	c := w.c
@@ -45,12 +46,15 @@ func (w *watcher) starts(ctx context.Context, logs map[kafka.Partition]ledger.Lo
 		if _, known := firstPartitions[p.Topic]; !known {
 			firstPartitions[p.Topic] = w.firstPartitions(p.Topic, topic, commits)
 		}
-		switch recreated := w.recreated(p.Topic, topic); {
+		switch recreated := commits[p].recreated || w.recreated(p.Topic, topic); {
 		case recreated && c.cfg.OutOfRange == OutOfRangeFail:
-			c.abort(fmt.Errorf("%w: topic %q was deleted and created again; start the consumer again to read the new one", ErrOutOfRange, p.Topic))
+			c.abort(fmt.Errorf("%w: topic %q was deleted and created again; reset the group or choose another out-of-range policy", ErrOutOfRange, p.Topic))
 		case recreated && c.cfg.OutOfRange == OutOfRangeLatest:
 			c.log.Error("offset out of range: skipping what the new topic already has", between(p, log.Start, log.End)...)
 			starts[p] = checkpoint.At(log.End)
+		case commits[p].recreated:
+			c.log.Error("the topic was deleted and created again; reading the new one from its start", at(p, log.Start)...)
+			starts[p] = checkpoint.At(log.Start)
 		case !recreated && p.ID < firstPartitions[p.Topic]:
 			later = append(later, p)
 		default:
@@ -72,13 +76,13 @@ func (w *watcher) starts(ctx context.Context, logs map[kafka.Partition]ledger.Lo
 
 // firstPartitions returns how many partitions of a topic begin where Config.Start
 // says. The others came after the group began, so all that they have is new to it.
-func (w *watcher) firstPartitions(name string, topic kafka.Topic, commits map[kafka.Partition]kafka.Commit) int32 {
+func (w *watcher) firstPartitions(name string, topic kafka.Topic, commits map[kafka.Partition]position) int32 {
 	if w.c.cfg.Start.earliest() {
 		return 0
 	}
 	begun, count := false, int32(0)
 	for id := range int32(len(topic.Leaders)) {
-		if commit := commits[kafka.Partition{Topic: name, ID: id}]; commit.Offset >= 0 {
+		if commit := commits[kafka.Partition{Topic: name, ID: id}]; commit.Offset >= 0 || commit.Unstable {
 			sibling, _ := checkpoint.Decode(commit.Metadata, checkpoint.Scope{TopicID: topic.ID, Partition: id}, commit.Offset)
 			begun, count = true, max(count, sibling.FirstPartitions)
 		}

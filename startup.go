@@ -2,10 +2,13 @@ package spout
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/spout/spout/internal/kafka"
 )
@@ -27,7 +30,7 @@ func (c *Consumer) start(ctx context.Context) (end *finishLine, err error) {
 		if ok, err := c.cluster.HasConsumerProtocol(ctx); err != nil {
 			return nil, fmt.Errorf("ask Kafka for its versions: %w", err)
 		} else if !ok {
-			return nil, fmt.Errorf("the brokers do not have the consumer group protocol, which needs Kafka 4.0; use the classic one")
+			return nil, errors.New("the brokers do not have the consumer group protocol, which needs Kafka 4.0; use the classic one")
 		}
 	}
 	topics, err := c.findTopics(ctx)
@@ -35,6 +38,20 @@ func (c *Consumer) start(ctx context.Context) (end *finishLine, err error) {
 		return nil, err
 	}
 	c.watcher.first, c.watcher.latest = topics, maps.Clone(topics)
+	if err := c.cfg.Sharing.checkListed(topics); err != nil {
+		return nil, err
+	}
+	if c.cfg.Store != nil {
+		if _, err := ask(ctx, c.storedCheckpoints); err != nil {
+			return nil, err
+		}
+	}
+	if err := c.findCoordinator(ctx, topics); err != nil {
+		return nil, err
+	}
+	if c.cfg.ExactlyOnce {
+		c.transactor = dialer.Transactor(c.cfg.transactionalID())
+	}
 	if c.cfg.UntilEnd {
 		if end, err = newFinishLine(ctx, c, topics); err != nil {
 			return nil, err
@@ -44,6 +61,10 @@ func (c *Consumer) start(ctx context.Context) (end *finishLine, err error) {
 		if c.letters, err = dialer.LetterWriter(c.cfg.DeadLetterTopic); err != nil {
 			return nil, err
 		}
+	}
+	if c.cfg.Sharing.solo() {
+		c.assignOwn(topics)
+		return end, nil
 	}
 	group, err := dialer.Join(kafka.GroupOptions{
 		Name: c.cfg.Group, Topics: c.cfg.Topics, Pattern: c.cfg.pattern,
@@ -57,6 +78,24 @@ func (c *Consumer) start(ctx context.Context) (end *finishLine, err error) {
 	c.group.Store(group)
 	c.log.Info("joining the group", "topics", slices.Sorted(maps.Keys(topics)))
 	return end, nil
+}
+
+// findCoordinator waits for the group's coordinator, which a new cluster has to set up first.
+func (c *Consumer) findCoordinator(ctx context.Context, topics map[string]kafka.Topic) error {
+	if c.cfg.Sharing.solo() && c.cfg.DisableMirror {
+		return nil
+	}
+	for {
+		_, err := c.cluster.Commits(ctx, c.cfg.Group, topics, false)
+		switch {
+		case err == nil:
+			return nil
+		case errors.Is(err, kerr.GroupAuthorizationFailed):
+			return fmt.Errorf("cannot be in group %q: this user needs the Read permission on it (%w)", c.cfg.Group, err)
+		case !sleep(ctx, retryPause, nil):
+			return fmt.Errorf("no broker coordinates group %q; if the cluster is new, check that offsets.topic.replication.factor is no more than its number of brokers (%w)", c.cfg.Group, err)
+		}
+	}
 }
 
 // findTopics returns the topics to consume, once those that are named exist.
@@ -79,15 +118,19 @@ func (c *Consumer) findTopics(ctx context.Context) (map[string]kafka.Topic, erro
 			return nil, fmt.Errorf("list topics: %w", err)
 		}
 	}
-	maps.DeleteFunc(topics, func(name string, topic kafka.Topic) bool {
-		return !c.cfg.consumes(name) || topic.Internal && c.cfg.pattern != nil
-	})
+	c.keepConsumed(topics)
 	if len(topics) == 0 && c.cfg.UntilEnd {
 		return nil, fmt.Errorf("no topic matches the pattern %q, which must match a whole name", c.cfg.TopicPattern)
 	} else if len(topics) == 0 {
 		c.log.Warn("no topic matches the pattern yet; it must match a whole name", "pattern", c.cfg.TopicPattern)
 	}
 	return topics, nil
+}
+
+func (c *Consumer) keepConsumed(topics map[string]kafka.Topic) {
+	maps.DeleteFunc(topics, func(name string, topic kafka.Topic) bool {
+		return !c.cfg.consumes(name) || topic.Internal && c.cfg.pattern != nil
+	})
 }
 
 func (c *Consumer) describe(ctx context.Context, names []string) (map[string]kafka.Topic, error) {
@@ -126,6 +169,9 @@ func (c *Consumer) disconnect() {
 	}
 	if c.letters != nil {
 		c.letters.Close()
+	}
+	if c.transactor != nil {
+		c.transactor.Close()
 	}
 	if c.cluster != nil {
 		c.cluster.Close()

@@ -16,12 +16,19 @@ type Status struct {
 	// BufferedBytes is what counts against Config.MaxMemory.
 	BufferedBytes int64  `json:"buffered_bytes"`
 	Counts        Counts `json:"counts"`
+	// HandlerLatency is of calls: deliveries, batches, or records. Records of a
+	// handler that averages under 10 µs are timed a few dozen at a time.
+	HandlerLatency Latencies `json:"handler_latency"`
+	// FetchLatency is of fetch requests, which wait up to 100 ms when there is nothing new.
+	FetchLatency Latencies `json:"fetch_latency"`
 }
 
 // PartitionStatus is the state of one partition.
 type PartitionStatus struct {
 	Topic     string `json:"topic"`
 	Partition int32  `json:"partition"`
+	// Start is the first offset in the log, as of a moment ago.
+	Start int64 `json:"start"`
 	// Committed is the group's offset, or -1 before the first commit.
 	Committed int64 `json:"committed"`
 	// Frontier is the offset from which no record has been looked at.
@@ -32,6 +39,8 @@ type PartitionStatus struct {
 	Lag int64 `json:"lag"`
 	// Unfinished is how many records really remain. Gaps in what has not been read count too.
 	Unfinished int64 `json:"unfinished"`
+	// OldestAge is that of the oldest unfinished record in memory, by its timestamp.
+	OldestAge time.Duration `json:"oldest_age_ns"`
 	// HeldKeys is how many keys have their backlog left in Kafka.
 	HeldKeys int  `json:"held_keys"`
 	Paused   bool `json:"paused"`
@@ -65,8 +74,16 @@ type StuckRecord struct {
 // Counts are totals since Run began.
 type Counts struct {
 	Acked int64 `json:"acked"`
-	// Failed counts attempts, those that TimedOut included.
+	// Filtered counts records that were finished by [ErrFiltered].
+	Filtered int64 `json:"filtered"`
+	// Retried counts the attempts after a record's first.
+	Retried int64 `json:"retried"`
+	// Emitted counts the outputs that were committed.
+	Emitted int64 `json:"emitted"`
+	// Failed counts attempts, those of the next three included.
 	Failed       int64 `json:"failed"`
+	Permanent    int64 `json:"permanent"`
+	Unavailable  int64 `json:"unavailable"`
 	TimedOut     int64 `json:"timed_out"`
 	DeadLettered int64 `json:"dead_lettered"`
 	// Skipped counts records past Config.MaxAge or Config.MaxLag.
@@ -75,6 +92,8 @@ type Counts struct {
 	Vanished int64 `json:"vanished"`
 	// Late counts results that came too late, or twice.
 	Late int64 `json:"late"`
+	// Rebalances counts the times that partitions were assigned, revoked or lost.
+	Rebalances int64 `json:"rebalances"`
 	// Resets counts positions that were out of range.
 	Resets              int64 `json:"resets"`
 	IgnoredCheckpoints  int64 `json:"ignored_checkpoints"`
@@ -93,7 +112,9 @@ func (c *Consumer) Status() Status {
 	now, core := time.Now(), c.core.Counts()
 	status := Status{BufferedBytes: c.core.Buffered(), Counts: c.counts, Partitions: []PartitionStatus{}}
 	status.Concurrency, status.Running = c.core.Concurrency()
+	status.HandlerLatency, status.FetchLatency = c.handlerTimes.report(), c.fetchTimes.report()
 	counts := &status.Counts
+	counts.Filtered, counts.Permanent, counts.Unavailable = core.Filtered, core.Permanent, core.Unavailable
 	counts.Acked, counts.Failed, counts.DeadLettered = core.Acked, core.Failed, core.DeadLettered
 	counts.Skipped, counts.Vanished, counts.RefetchedBytes = core.TooOld, counts.Vanished+core.Vanished, core.Refetched
 	for _, a := range c.assignments() {
@@ -103,10 +124,16 @@ func (c *Consumer) Status() Status {
 		}
 		s := l.core.Status(mostStuck, now.Add(-slowAfter))
 		p := PartitionStatus{
-			Topic: a.Topic, Partition: a.ID, Committed: l.stored.Offset, Frontier: s.Frontier, End: s.End,
+			Topic: a.Topic, Partition: a.ID, Start: l.logStart, Committed: l.stored.Offset, Frontier: s.Frontier, End: s.End,
 			Lag: s.Unfinished, Unfinished: s.Unfinished, HeldKeys: s.HeldKeys, Paused: c.paused.has(a.Partition),
 			Outage: s.Outage, Degraded: l.stored.loss == checkpoint.LostFinished,
 			Stuck: make([]StuckRecord, 0, len(s.Stuck)), StuckCount: s.StuckCount,
+		}
+		if c.restored != nil {
+			p.Committed = max(p.Committed, l.mirrored.Offset)
+		}
+		if s.Oldest >= 0 {
+			p.OldestAge = max(0, now.Sub(time.UnixMilli(s.Oldest)))
 		}
 		if p.Committed >= 0 {
 			p.Lag = max(0, p.End-p.Committed)

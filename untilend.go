@@ -25,12 +25,7 @@ type finishLine struct {
 }
 
 func newFinishLine(ctx context.Context, c *Consumer, topics map[string]kafka.Topic) (*finishLine, error) {
-	var partitions []kafka.Partition
-	for name, topic := range topics {
-		for id := range topic.Leaders {
-			partitions = append(partitions, kafka.Partition{Topic: name, ID: int32(id)})
-		}
-	}
+	partitions := c.ownPartitions(topics)
 	ends, err := c.cluster.ReadableEnds(ctx, partitions)
 	for err != nil && sleep(ctx, retryPause, nil) { // a new topic has no leaders for a moment
 		if again, againErr := c.cluster.ReadableEnds(ctx, partitions); ctx.Err() == nil {
@@ -90,12 +85,12 @@ func (f *finishLine) ownShareDone() (done bool, finished int64) {
 		done = done && a.lease != nil && a.lease.anchored && a.lease.core.Reached(f.ends[partition])
 	}
 	counts := c.core.Counts()
-	return done, counts.Acked + counts.DeadLettered + counts.TooOld
+	return done, counts.Acked + counts.Filtered + counts.DeadLettered + counts.TooOld
 }
 
 // standingBy reports whether the member is in the group but has no partition.
 func (f *finishLine) standingBy() bool {
-	joined := f.c.group.Load().Membership().Joined()
+	joined := f.c.membership().Joined()
 	f.c.mu.Lock()
 	defer f.c.mu.Unlock()
 	return joined && len(f.c.owned) == 0
@@ -113,7 +108,14 @@ func (f *finishLine) look(ctx context.Context) error {
 			return f.unfinished(fmt.Sprintf("topic %q was deleted and created again", name))
 		}
 	}
-	commits, err := c.cluster.Commits(ctx, c.cfg.Group, f.topics)
+	if c.restored != nil {
+		c.mu.Lock()
+		for _, l := range c.leases {
+			c.restored.remember(l)
+		}
+		c.unlock()
+	}
+	commits, err := c.positions(ctx, f.topics, false)
 	if err != nil {
 		return err
 	}

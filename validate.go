@@ -45,7 +45,7 @@ func newSettings(cfg Config) (*settings, error) {
 	s := &settings{Config: cfg}
 	s.Brokers, s.KafkaOptions = slices.Clone(cfg.Brokers), slices.Clone(cfg.KafkaOptions)
 	s.Topics = slices.Compact(slices.Sorted(slices.Values(cfg.Topics)))
-	for _, check := range []func() error{s.checkSource, s.checkRanges, s.applyDefaults, s.checkFailures, s.checkGroup} {
+	for _, check := range []func() error{s.checkSource, s.checkSharing, s.checkKeeping, s.checkRanges, s.applyDefaults, s.checkFailures, s.checkGroup} {
 		if err := check(); err != nil {
 			return nil, err
 		}
@@ -91,6 +91,41 @@ func (s *settings) checkSource() error {
 
 func badTopicName(field, name string) error {
 	return badConfig(field, "%q is not a topic name, which has up to 249 letters, digits, dots, dashes and underscores", name)
+}
+
+func (s *settings) checkKeeping() error {
+	const longestStartOver = 200
+	switch {
+	case s.Restore != nil && s.Store != nil:
+		return badConfig("Restore", "set it or Store, not both")
+	case s.Restore != nil && !s.Sharing.solo():
+		return badConfig("Restore", "the caller's state cannot follow partitions that move; fix them with Sharing, such as spout.Static(0, 1)")
+	case s.Restore != nil && s.Restore.Version > snapshotVersion:
+		return badConfig("Restore", "the snapshot has version %d, from a newer version of Spout", s.Restore.Version)
+	case s.Restore != nil && len(newRestored(s.Restore)) < len(s.Restore.Checkpoints):
+		return badConfig("Restore", "the snapshot has a partition twice")
+	case s.ExactlyOnce && s.keepsElsewhere():
+		return badConfig("ExactlyOnce", "outputs commit with a checkpoint in Kafka, so it cannot be kept elsewhere")
+	case s.StartOver != "" && s.Store == nil:
+		return badConfig("StartOver", "it needs a store; for offsets in Kafka use: spout groups reset")
+	case len(s.StartOver) > longestStartOver || strings.ContainsFunc(s.StartOver, func(r rune) bool { return r < ' ' || r > '~' }):
+		return badConfig("StartOver", "give up to %d printable ASCII characters", longestStartOver)
+	case s.DisableMirror && !s.keepsElsewhere():
+		return badConfig("DisableMirror", "there is no mirror without a store")
+	}
+	return nil
+}
+
+func (s *settings) keepsElsewhere() bool { return s.Store != nil || s.Restore != nil }
+
+// transactionalID is the same after a restart where it can be, which ends a
+// transaction left open at once instead of at its timeout.
+func (s *settings) transactionalID() string {
+	id := s.InstanceID
+	if s.Sharing.solo() {
+		id = fmt.Sprintf("%x", checkpoint.KeyHash(fmt.Append(nil, s.Sharing, s.Topics, s.TopicPattern)))
+	}
+	return "spout-" + s.Group + "-" + cmp.Or(id, fmt.Sprintf("%016x", rand.Uint64()))
 }
 
 func (s *settings) checkRanges() error {
@@ -150,6 +185,9 @@ func (s *settings) applyDefaults() error {
 	s.MaxBackoff = cmp.Or(s.MaxBackoff, max(s.Backoff, 30*time.Second))
 	s.Backoff = cmp.Or(s.Backoff, min(s.MaxBackoff, 100*time.Millisecond))
 	s.MaxMemory = cmp.Or(s.MaxMemory, 64<<20)
+	if s.ExactlyOnce {
+		s.CommitInterval = cmp.Or(s.CommitInterval, 100*time.Millisecond) // outputs wait for it
+	}
 	s.CommitInterval = cmp.Or(s.CommitInterval, time.Second)
 	s.MaxCheckpointBytes = cmp.Or(s.MaxCheckpointBytes, checkpoint.DefaultLimit)
 	s.Drain = max(0, cmp.Or(s.Drain, 20*time.Second))

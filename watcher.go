@@ -3,8 +3,10 @@ package spout
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/spout/spout/internal/kafka"
@@ -29,6 +31,8 @@ type watcher struct {
 	positions map[*lease][2]schedule.Read
 
 	troubleSince, warnedAt time.Time
+	// trouble is set, for anyone to read, while there is cause to warn.
+	trouble atomic.Pointer[error]
 }
 
 func newWatcher(c *Consumer) *watcher { return &watcher{c: c, wake: make(chan struct{}, 1)} }
@@ -40,26 +44,38 @@ func (w *watcher) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		w.report(err, began)
+		if _, bad := errors.AsType[*ConfigError](err); bad || errors.Is(err, ErrDamaged) || errors.Is(err, errForgotten) {
+			w.c.abort(err)
+			return
+		}
+		w.report(ctx, err, began)
 		if wait = watchEvery; err != nil {
 			wait = min(watchEvery, retryPause+time.Since(w.troubleSince)/4)
 		}
 	}
 }
 
-func (w *watcher) report(err error, began time.Time) {
+func (w *watcher) report(ctx context.Context, err error, began time.Time) {
 	if err == nil {
 		if !w.warnedAt.IsZero() {
-			w.c.log.Info("Kafka answers again", "after", time.Since(w.troubleSince).Round(time.Second))
+			w.c.log.Info("the wait is over", "after", time.Since(w.troubleSince).Round(time.Second))
 		}
 		w.troubleSince, w.warnedAt = time.Time{}, time.Time{}
+		w.trouble.Store(nil)
 		return
 	}
 	if w.troubleSince.IsZero() {
 		w.troubleSince = began
 	}
 	if time.Since(w.troubleSince) >= quietFor && time.Since(w.warnedAt) >= warnEvery {
-		w.c.log.Warn("waiting for Kafka", "error", err, "for", time.Since(w.troubleSince).Round(time.Second))
+		message := "waiting for Kafka"
+		if errors.Is(err, errStore) {
+			message = "waiting for the store"
+		} else if errors.Is(err, context.DeadlineExceeded) {
+			err = cmp.Or(w.c.cluster.Diagnose(ctx), err) // retries hide the cause
+		}
+		w.trouble.Store(&err)
+		w.c.log.Warn(message, "error", err, "for", time.Since(w.troubleSince).Round(time.Second))
 		w.warnedAt = time.Now()
 	}
 }
@@ -74,16 +90,8 @@ func ask[T any](ctx context.Context, question func(context.Context) (T, error)) 
 
 func (w *watcher) round(ctx context.Context) error {
 	c := w.c
-	wanted := slices.Clone(c.cfg.Topics)
-	c.mu.Lock()
-	for partition := range c.owned {
-		wanted = append(wanted, partition.Topic)
-	}
-	c.mu.Unlock()
-	slices.Sort(wanted)
-	topics, err := ask(ctx, func(ctx context.Context) (map[string]kafka.Topic, error) {
-		return c.cluster.Topics(ctx, append([]string{}, slices.Compact(wanted)...))
-	})
+	defer c.pulses.watcher.during()()
+	topics, err := ask(ctx, w.topics)
 	if err != nil {
 		return err
 	}
@@ -95,13 +103,16 @@ func (w *watcher) round(ctx context.Context) error {
 			w.notice(name, topic)
 		}
 	}
+	if c.cfg.Sharing.solo() {
+		c.assignOwn(topics)
+	}
 
 	var fresh []*assignment
 	var troubled, reading []*lease
 	c.mu.Lock()
 	for _, a := range c.owned {
 		switch topic, exists := topics[a.Topic]; {
-		case a.released != nil || !exists:
+		case a.released != nil || !exists || time.Until(a.loadAfter) > 0:
 		case int(a.ID) >= len(topic.Leaders) || topic.Leaders[a.ID].Broker < 0:
 			err = cmp.Or(err, fmt.Errorf("%s has no leader", a.Partition))
 		case a.lease == nil:
@@ -116,19 +127,41 @@ func (w *watcher) round(ctx context.Context) error {
 	return cmp.Or(err, w.load(ctx, fresh, topics), w.repair(ctx, troubled, topics), w.follow(ctx, reading, topics))
 }
 
+// topics describes those that are named or assigned. Without a group to match a pattern, it does that too.
+func (w *watcher) topics(ctx context.Context) (map[string]kafka.Topic, error) {
+	c := w.c
+	if c.cfg.pattern != nil && c.cfg.Sharing.solo() {
+		topics, err := c.cluster.Topics(ctx, nil)
+		c.keepConsumed(topics)
+		return topics, err
+	}
+	wanted := append([]string{}, c.cfg.Topics...)
+	c.mu.Lock()
+	for partition := range c.owned {
+		wanted = append(wanted, partition.Topic)
+	}
+	c.mu.Unlock()
+	slices.Sort(wanted)
+	return c.cluster.Topics(ctx, slices.Compact(wanted))
+}
+
 // notice acts on a topic that has grown or been created again.
 func (w *watcher) notice(name string, topic kafka.Topic) {
 	c := w.c
 	before, known := w.latest[name]
+	group := c.group.Load()
 	w.latest[name] = topic
 	if !known || before.ID == topic.ID {
-		if len(topic.Leaders) != len(before.Leaders) && known {
-			c.group.Load().Refresh()
+		if len(topic.Leaders) != len(before.Leaders) && known && group != nil {
+			group.Refresh()
 		}
 		return
 	}
 	c.mu.Lock()
 	for _, a := range c.owned {
+		if a.Topic == name {
+			a.carried = nil
+		}
 		if a.Topic == name && a.lease != nil {
 			snapshot, end := a.lease.core.Snapshot(), a.lease.core.Status(0, time.Time{}).End
 			c.afterUnlock(func() {
@@ -141,7 +174,9 @@ func (w *watcher) notice(name string, topic kafka.Topic) {
 	}
 	c.unlock()
 	c.log.Error("the topic was deleted and created again", "topic", name)
-	c.group.Load().Resubscribe(name)
+	if group != nil {
+		group.Resubscribe(name)
+	}
 }
 
 // follow keeps the ends of logs current, and moves a reader that has stopped
@@ -151,11 +186,13 @@ func (w *watcher) follow(ctx context.Context, leases []*lease, topics map[string
 	ends, err := ask(ctx, func(ctx context.Context) (map[kafka.Partition]int64, error) {
 		return c.cluster.ReadableEnds(ctx, partitionsOf(leases))
 	})
+	starts, startErr := ask(ctx, func(ctx context.Context) (offsets, error) { return c.cluster.Starts(ctx, partitionsOf(leases)) })
 	positions := map[*lease][2]schedule.Read{}
 	c.mu.Lock()
 	for _, l := range leases {
 		if end, ok := ends[l.Partition]; ok && l.current() {
 			l.core.SetEnd(end)
+			l.logStart = max(l.logStart, starts[l.Partition])
 			live, catchUp := l.core.Reads()
 			positions[l] = [2]schedule.Read{live, catchUp}
 		}
@@ -169,7 +206,7 @@ func (w *watcher) follow(ctx context.Context, leases []*lease, topics map[string
 		}
 	}
 	w.positions = positions
-	return err
+	return cmp.Or(err, startErr)
 }
 
 func (w *watcher) crossGap(ctx context.Context, l *lease, topic kafka.Topic, from int64, catchUp bool) {

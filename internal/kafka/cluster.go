@@ -91,6 +91,9 @@ func (d Dialer) Connect(ctx context.Context) (*Cluster, error) {
 // Close ends its requests and connections.
 func (c *Cluster) Close() { c.client.close() }
 
+// Diagnose says why the cluster cannot be reached, or returns nil if it can.
+func (c *Cluster) Diagnose(ctx context.Context) error { return diagnose.Reach(ctx, c.client.Client) }
+
 // HasConsumerProtocol reports whether the brokers speak KIP-848. Where they do
 // not, franz-go would fall back to the classic protocol without a word.
 func (c *Cluster) HasConsumerProtocol(ctx context.Context) (bool, error) {

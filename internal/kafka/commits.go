@@ -13,11 +13,13 @@ type Commit struct {
 	Offset      int64
 	LeaderEpoch int32
 	Metadata    string
+	// Unstable says that a transaction is about to change it, so the rest is unknown.
+	Unstable bool
 }
 
 // Commits reads a group's commits for every partition of some topics, or fails
 // as a whole: an answer that is missing must not be taken for "no commit yet".
-func (c *Cluster) Commits(ctx context.Context, group string, topics map[string]Topic) (map[Partition]Commit, error) {
+func (c *Cluster) Commits(ctx context.Context, group string, topics map[string]Topic, stable bool) (map[Partition]Commit, error) {
 	g := kmsg.NewOffsetFetchRequestGroup()
 	g.Group = group
 	asked := 0
@@ -34,19 +36,29 @@ func (c *Cluster) Commits(ctx context.Context, group string, topics map[string]T
 		return commits, nil
 	}
 	req := kmsg.NewPtrOffsetFetchRequest()
-	req.RequireStable, req.Groups = true, []kmsg.OffsetFetchRequestGroup{g}
+	req.RequireStable, req.Groups = stable, []kmsg.OffsetFetchRequestGroup{g}
 	resp, err := req.RequestWith(ctx, c.client)
 	if err != nil {
 		return nil, err
 	}
 	for _, g := range resp.Groups {
-		if err := kerr.ErrorForCode(g.ErrorCode); err != nil {
+		if g.ErrorCode == kerr.GroupIDNotFound.Code {
+			for name, topic := range topics {
+				for id := range int32(len(topic.Leaders)) {
+					commits[Partition{name, id}] = Commit{Offset: -1, LeaderEpoch: -1}
+				}
+			}
+		} else if err := kerr.ErrorForCode(g.ErrorCode); err != nil {
 			return nil, err
 		}
 		for _, t := range g.Topics {
 			name := nameOf(t.Topic, t.TopicID, topics)
 			for _, p := range t.Partitions {
 				partition := Partition{name, p.Partition}
+				if p.ErrorCode == kerr.UnstableOffsetCommit.Code {
+					commits[partition] = Commit{Offset: -1, LeaderEpoch: -1, Unstable: true}
+					continue
+				}
 				if err := codeError(partition, p.ErrorCode); err != nil {
 					return nil, err
 				}
@@ -59,10 +71,12 @@ func (c *Cluster) Commits(ctx context.Context, group string, topics map[string]T
 		}
 	}
 	if len(commits) != asked {
-		return nil, errors.New("the coordinator left partitions out of its answer")
+		return nil, errLeftOut
 	}
 	return commits, nil
 }
+
+var errLeftOut = errors.New("the coordinator left a partition out of its answer")
 
 // nameOf finds the name of a topic in a response, which may carry only its id.
 func nameOf(name string, id [16]byte, topics map[string]Topic) string {
@@ -110,7 +124,7 @@ func (c *Cluster) Commit(ctx context.Context, as Membership, topics map[string]T
 	if err != nil {
 		return failAll(err)
 	}
-	failAll(errors.New("the coordinator left the partition out of its answer"))
+	failAll(errLeftOut)
 	for _, t := range resp.Topics {
 		name := nameOf(t.Topic, t.TopicID, topics)
 		for _, p := range t.Partitions {

@@ -1,7 +1,9 @@
 package kafka
 
 import (
+	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -61,6 +63,26 @@ func (f *fetchSize) apply(cl *kgo.Client, partitions int) {
 	// Every partition gets its part, but a part smaller than a batch brings nothing.
 	perPartition := min(max(inAll/int64(partitions), 2*f.batchBytes, smallestFetch), f.mostPerPartition, inAll)
 	cl.UpdateFetchMaxBytes(int32(inAll), int32(perPartition))
+}
+
+// unpacker stops decompressing once a round of fetches has come to its budget.
+// Sizing by the last round cannot foresee records that turn compressible.
+type unpacker struct {
+	inner  kgo.Decompressor
+	budget int64
+	spent  atomic.Int64
+}
+
+var errBudgetSpent = errors.New("this round of fetches has unpacked enough")
+
+// Decompress implements kgo.Decompressor.
+func (u *unpacker) Decompress(src []byte, codec kgo.CompressionCodecType) ([]byte, error) {
+	if u.spent.Load() >= u.budget {
+		return nil, errBudgetSpent
+	}
+	out, err := u.inner.Decompress(src, codec)
+	u.spent.Add(int64(len(out)))
+	return out, err
 }
 
 // offsetsWorthSeeking is the distance beyond which seeking beats reading on.

@@ -43,7 +43,11 @@ type Membership struct {
 	group, member string
 	instance      *string
 	generation    int32
+	outside       bool
 }
+
+// Outside returns the standing of one who commits for a group that has no members.
+func Outside(group string) Membership { return Membership{group: group, generation: -1, outside: true} }
 
 // Join starts joining a group.
 func (d Dialer) Join(o GroupOptions) (*Group, error) {
@@ -69,7 +73,9 @@ func (d Dialer) Join(o GroupOptions) (*Group, error) {
 		}),
 	}
 	if o.Pattern != nil {
-		fixed = append(fixed, kgo.ConsumeTopics(o.Pattern.String()), kgo.ConsumeRegex())
+		fixed = append(fixed, kgo.ConsumeTopics(o.Pattern.String()), kgo.ConsumeRegex(),
+			// Under KIP-848 the broker would match its own topics too.
+			kgo.ConsumeExcludeTopics(`^__(consumer_offsets|transaction_state|share_group_state)$`))
 	} else {
 		fixed = append(fixed, kgo.ConsumeTopics(o.Topics...))
 	}
@@ -139,8 +145,8 @@ func (g *Group) Membership() Membership {
 	return m
 }
 
-// Joined reports whether the group has accepted the member.
-func (m Membership) Joined() bool { return m.member != "" && m.generation > 0 }
+// Joined reports whether the group has accepted the member, or none is needed.
+func (m Membership) Joined() bool { return m.outside || m.member != "" && m.generation > 0 }
 
 // Refresh makes the member notice new partitions now.
 func (g *Group) Refresh() { g.client.ForceMetadataRefresh() }

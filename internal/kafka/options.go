@@ -26,7 +26,7 @@ var reserved = []struct{ option, instead string }{
 	{"KeepRetryableFetchErrors", "Spout retries fetches itself"},
 	{"WithPools", "handlers may keep a record's bytes"},
 	{"RequiredAcks", "a dead letter needs every in-sync replica"},
-	{"TransactionalID", "dead letters are not written in transactions"},
+	{"TransactionalID", "set ExactlyOnce"},
 	{"ManualFlushing", "dead letters are written at once"},
 	{"DefaultProduceTopicAlways", "set DeadLetterTopic"},
 }

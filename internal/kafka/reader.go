@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // Want is what a Reader should do about one partition.
@@ -45,13 +46,15 @@ func LogChanged(err error) bool {
 	return cut || TopicGone(err) || isAny(err, kerr.OffsetOutOfRange, ErrOtherTopic)
 }
 
-// ReaderOptions connect a Reader to its user. The callbacks run on the goroutine of Run.
+// ReaderOptions connect a Reader to its user. Plan and Deliver run on the goroutine of Run.
 type ReaderOptions struct {
 	// Memory is the consumer's bound, to which fetches are sized.
 	Memory int64
 	// Plan fills in what is wanted now. Partitions that it leaves out are not read.
 	Plan    func(map[Partition]Want)
 	Deliver func(Fetched)
+	// Fetched is told how long each fetch request took, from another goroutine.
+	Fetched func(time.Duration)
 }
 
 // Reader reads partitions outside any group, from wherever its plan says.
@@ -61,6 +64,7 @@ type Reader struct {
 	opts      ReaderOptions
 	client    client // made when first needed
 	size      fetchSize
+	unpack    unpacker
 	cursors   map[Partition]*cursor
 	topicIDs  map[string][16]byte
 	interrupt atomic.Pointer[context.CancelFunc]
@@ -104,7 +108,9 @@ func (r *Reader) Run(ctx context.Context) error {
 			<-round.Done()
 		default:
 			r.size.apply(r.client.Client, active)
-			r.deliver(r.client.PollFetches(round), wants)
+			fetches := r.client.PollFetches(round)
+			r.unpack.spent.Store(0)
+			r.deliver(fetches, wants)
 		}
 		cancel()
 	}
@@ -113,17 +119,34 @@ func (r *Reader) Run(ctx context.Context) error {
 
 func (r *Reader) connect() (err error) {
 	r.size.target = r.opts.Memory / 16
-	r.client, err = r.dialer.dial([]kgo.Opt{
+	defaults := []kgo.Opt{
 		// A partition that resumes has to wait out the fetch that is under way.
 		kgo.FetchMaxWait(100 * time.Millisecond),
 		kgo.MaxDecompressBatchBytes(int(min(max(r.opts.Memory, 16<<20), math.MaxInt32))),
-	},
+	}
+	// This is the one way to a decompressor with that limit, or to the user's.
+	model, err := r.dialer.dial(defaults)
+	if err != nil {
+		return err
+	}
+	r.unpack.inner, r.unpack.budget = model.OptValue(kgo.WithDecompressor).(kgo.Decompressor), 2*r.size.target
+	model.close()
+	r.client, err = r.dialer.dial(defaults, kgo.WithDecompressor(&r.unpack),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()), // or records would be skipped in silence
-		kgo.FetchIsolationLevel(r.dialer.isolation()), kgo.KeepControlRecords(), kgo.WithHooks(&r.size))
+		kgo.FetchIsolationLevel(r.dialer.isolation()), kgo.KeepControlRecords(), kgo.WithHooks(&r.size, fetchTimer(r.opts.Fetched)))
 	if err == nil {
 		r.size.start(r.client.Client)
 	}
 	return err
+}
+
+type fetchTimer func(time.Duration)
+
+// OnBrokerE2E implements kgo.HookBrokerE2E.
+func (f fetchTimer) OnBrokerE2E(_ kgo.BrokerMetadata, key int16, request kgo.BrokerE2E) {
+	if key == kmsg.Fetch.Int16() && request.Err() == nil {
+		f(request.DurationE2E())
+	}
 }
 
 // follow brings the client in line with the plan, and returns how many partitions are being read.
@@ -211,8 +234,12 @@ func (r *Reader) deliver(fetches kgo.Fetches, wants map[Partition]Want) {
 			for _, p := range topic.Partitions {
 				partition := Partition{topic.Topic, p.Partition}
 				c := r.cursors[partition]
-				if c == nil || c.failed || len(p.Records) == 0 && p.Err == nil {
+				if c == nil || c.failed || c.generation == 0 || len(p.Records) == 0 && p.Err == nil {
 					continue // an interrupted poll is reported as a partition of no topic
+				}
+				if errors.Is(p.Err, errBudgetSpent) {
+					c.generation = 0 // start it again; fetches have shrunk by then
+					continue
 				}
 				fetched := Fetched{Partition: partition, TopicID: wants[partition].TopicID, Generation: c.generation, From: c.next, Next: c.next, End: p.LastStableOffset, Err: p.Err}
 				if r.dialer.ReadUncommitted {
