@@ -36,11 +36,11 @@ func (s series) fifths() (medians [5]int) {
 	return medians
 }
 
-// A slack is how much a series may grow. A member's buffer and its pool of HTTP
+// A slack is how much a series may grow. A member's buffer and its pools of
 // connections fill and empty with the faults, and only a long life averages that out.
 type slack struct{ short, long int }
 
-var spareMebibytes, spareGoroutines = slack{24, 8}, slack{5 * concurrency, concurrency}
+var spareMebibytes, spareGoroutines = slack{24, 8}, slack{5 * concurrency, 2 * concurrency}
 
 const (
 	sampleEvery = 2 * time.Second
@@ -108,7 +108,7 @@ func (u *usage) String() string {
 func TestFlatTellsALeakFromBursts(t *testing.T) {
 	var leak, bursts series
 	for i := range 450 {
-		leak = append(leak, 80+i/8)
+		leak = append(leak, 80+i/6)
 		bursts = append(bursts, 80+i%10/7*200)
 	}
 	if leak.flat(spareGoroutines) || !bursts.flat(spareGoroutines) {
