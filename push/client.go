@@ -77,11 +77,17 @@ func isLocal(host string) bool {
 	return strings.HasSuffix("."+strings.TrimSuffix(strings.ToLower(host), "."), ".localhost")
 }
 
-// do uses no http.Client, which would follow redirects and put the URL in its errors.
-func (c *client) do(ctx context.Context, build func() *http.Request) (*http.Response, error) {
-	resp, err := c.pooled.RoundTrip(build().WithContext(context.WithValue(ctx, triedKey{}, new(bool))))
-	if errors.Is(err, errDeadConnection) {
-		return c.fresh.RoundTrip(build().WithContext(ctx))
+// RoundTrip is used with no http.Client, which would follow redirects and put the URL in its errors.
+func (c *client) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := c.pooled.RoundTrip(req.WithContext(context.WithValue(req.Context(), triedKey{}, new(bool))))
+	if !errors.Is(err, errDeadConnection) || req.Body != nil && req.GetBody == nil {
+		return resp, err
 	}
-	return resp, err
+	again := *req
+	if req.Body != nil {
+		if again.Body, err = req.GetBody(); err != nil {
+			return nil, err
+		}
+	}
+	return c.fresh.RoundTrip(&again)
 }

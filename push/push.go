@@ -43,6 +43,10 @@ type Options struct {
 	Header http.Header
 	// MaxRetryAfter bounds the wait that an endpoint can ask for. The default is 10 min.
 	MaxRetryAfter time.Duration
+	// WrapTransport, if set, is called once with the handler's transport, and
+	// what it returns sends every request: to add trace headers or a token, say.
+	// A request's context is derived from the one given to the handler.
+	WrapTransport func(http.RoundTripper) http.RoundTripper
 }
 
 // Handler is a [spout.Handler] that posts each record. It keeps a connection
@@ -56,6 +60,8 @@ type Handler struct {
 	// secrets blanks credentials that an endpoint repeats in its answer.
 	secrets *strings.Replacer
 	client  *client
+	// transport is client, as the user wrapped it.
+	transport http.RoundTripper
 }
 
 var _ spout.Handler = (*Handler)(nil)
@@ -80,6 +86,9 @@ func New(opts Options) (*Handler, error) {
 		url: target, host: cmp.Or(header.Get("Host"), target.Host), group: opts.Group, header: header,
 		maxRetryAfter: cmp.Or(opts.MaxRetryAfter, 10*time.Minute),
 		secrets:       newRedactor(target, header), client: newClient(target.Hostname()),
+	}
+	if h.transport = h.client; opts.WrapTransport != nil {
+		h.transport = opts.WrapTransport(h.client)
 	}
 	target.User = nil
 	return h, nil
@@ -109,7 +118,7 @@ func parseURL(text string) (*url.URL, error) {
 func (h *Handler) Handle(ctx context.Context, r *spout.Record) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	resp, err := h.client.do(ctx, func() *http.Request { return h.request(r) })
+	resp, err := h.transport.RoundTrip(h.request(r).WithContext(ctx))
 	if err != nil {
 		return h.noAnswer(err)
 	}
