@@ -1,0 +1,166 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spout/spout"
+	"github.com/spout/spout/spouttest"
+)
+
+// owner plays a consumer's part, to deliver records and save checkpoints in any order.
+type owner struct {
+	*Store
+	t      *testing.T
+	ctx    context.Context
+	claim  spout.Claim
+	record spout.Record
+}
+
+// newOwner takes its context from a real consumer, which has stopped at offset 0.
+func newOwner(t *testing.T) *owner {
+	o := &owner{Store: open(t, filepath.Join(t.TempDir(), "spout.db")), t: t}
+	must(o.DB().Exec(`CREATE TABLE effects (n INTEGER)`))
+	b := spouttest.New(t)
+	b.Produce("orders", "key", "{}")
+	cfg := b.Config("billing", "orders")
+	cfg.Store = o.Store
+	running, stop := context.WithTimeout(t.Context(), time.Minute)
+	defer stop()
+	check(t, must(spout.New(cfg, spout.HandlerFunc(func(ctx context.Context, r *spout.Record) error {
+		o.ctx, o.record = context.WithoutCancel(ctx), *r
+		stop()
+		return spout.Unavailable(errors.New("not now"))
+	}))).Run(running))
+	o.claim, _ = spout.ClaimOf(o.ctx)
+	return o
+}
+
+// deliver has a handler write an effect and then do as told.
+func (o *owner) deliver(offset int64, then func(*sql.Tx) error) error {
+	r := o.record
+	r.Offset = offset
+	return o.ExactlyOnce(func(ctx context.Context, tx *sql.Tx, r *spout.Record) error {
+		must(tx.ExecContext(ctx, `INSERT INTO effects VALUES ($1)`, r.Offset))
+		return then(tx)
+	}).Handle(o.ctx, &r)
+}
+
+func succeed(*sql.Tx) error { return nil }
+
+func (o *owner) finish(offsets ...int64) {
+	o.t.Helper()
+	for _, offset := range offsets {
+		check(o.t, o.deliver(offset, succeed))
+	}
+}
+
+func (o *owner) expect(effects, rows int) {
+	o.t.Helper()
+	if e, r := count(o.t, o.Store, `SELECT count(*) FROM effects`), count(o.t, o.Store, `SELECT count(*) FROM spout_finished`); e != effects || r != rows {
+		o.t.Errorf("%d effects and %d finished rows, want %d and %d", e, r, effects, rows)
+	}
+}
+
+func at(offset int64) spout.Checkpoint { return spout.Checkpoint{Topic: "orders", Offset: offset} }
+
+func TestARecordRunsOnceWhateverCheckpointsFollow(t *testing.T) {
+	o := newOwner(t)
+	o.finish(0, 1, 3, 0, 1, 3)
+	o.expect(3, 3)
+
+	check(t, o.Save(o.ctx, o.claim, at(2))) // it has forgotten that 3 is finished
+	o.finish(3)
+	o.expect(3, 1)
+
+	check(t, o.Save(o.ctx, o.claim, at(0))) // it lands late, after the rows of 0 and 1 have gone
+	o.finish(0, 1, 2, 3)
+	o.expect(4, 2)
+}
+
+func TestAResetRunsRecordsAgain(t *testing.T) {
+	o := newOwner(t)
+	o.finish(0, 1, 3)
+	check(t, o.Save(o.ctx, o.claim, at(2)))
+	check(t, o.Reset(o.ctx, o.claim, at(1)))
+	o.finish(1, 3)
+	o.expect(5, 2)
+}
+
+func TestARecreatedTopicInheritsNothing(t *testing.T) {
+	o := newOwner(t)
+	o.finish(0)
+	o.record.TopicID = [16]byte{1}
+	if err := o.deliver(0, succeed); !errors.Is(err, spout.ErrFenced) {
+		t.Errorf("a record of the new topic, before its checkpoint: %v", err)
+	}
+	recreated := at(0)
+	recreated.TopicID = "01" + strings.Repeat("00", 15)
+	check(t, o.Save(o.ctx, o.claim, recreated))
+	o.finish(0)
+	o.expect(2, 1)
+}
+
+func TestAFailureLeavesNothingBehind(t *testing.T) {
+	o := newOwner(t)
+	for _, failure := range []error{errors.New("no"), spout.ErrFiltered, spout.Permanent(errors.New("never"))} {
+		if err := o.deliver(0, func(*sql.Tx) error { return failure }); err != failure { //nolint:errorlint // a wrapper would change its meaning
+			t.Errorf("got %v, want %v itself", err, failure)
+		}
+	}
+	func() {
+		defer func() { _ = recover() }()
+		_ = o.deliver(0, func(*sql.Tx) error { panic("bug") })
+	}()
+	o.expect(0, 0)
+	o.finish(0)
+	o.expect(1, 1)
+}
+
+func TestAHandlerThatEndsItsTransactionIsToldAndStillRunsOnce(t *testing.T) {
+	o := newOwner(t)
+	for _, end := range []func(*sql.Tx) error{(*sql.Tx).Rollback, (*sql.Tx).Commit} {
+		if err := o.deliver(0, end); !errors.Is(err, errEndedByUser) {
+			t.Errorf("got %v", err)
+		}
+	}
+	o.finish(0)
+	o.expect(1, 1)
+}
+
+func TestAFormerOwnerIsFenced(t *testing.T) {
+	o := newOwner(t)
+	o.finish(0)
+	must(o.Claim(t.Context(), "billing", "orders", 0))
+	for offset := range int64(2) {
+		if err := o.deliver(offset, succeed); !errors.Is(err, spout.ErrFenced) {
+			t.Errorf("offset %d: got %v, want ErrFenced", offset, err)
+		}
+	}
+	o.expect(1, 1)
+}
+
+func TestAHandlerWithoutItsStoreSaysSo(t *testing.T) {
+	o := newOwner(t)
+	handler := open(t, filepath.Join(t.TempDir(), "other.db")).ExactlyOnce(func(context.Context, *sql.Tx, *spout.Record) error { return nil })
+	for name, ctx := range map[string]context.Context{"no store": t.Context(), "another store": o.ctx} {
+		if err := handler.Handle(ctx, &o.record); !errors.Is(err, errNotTheStore) {
+			t.Errorf("with %s: got %v", name, err)
+		}
+	}
+}
+
+func TestTheRowsBehindAStuckKeyArePrunedInBatches(t *testing.T) {
+	o := newOwner(t)
+	must(o.DB().Exec(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < $1)
+		INSERT INTO spout_finished SELECT id, i FROM n, spout_partitions`, 2*pruneBatch+10))
+	for range 3 { // each deletes a batch at least
+		check(t, o.Save(o.ctx, o.claim, at(2*pruneBatch+6)))
+	}
+	o.expect(0, 5)
+}
