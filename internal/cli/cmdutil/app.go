@@ -52,7 +52,7 @@ func NewApp(stdin io.Reader, stdout, stderr io.Writer) *App {
 // AddCommonFlags gives cmd and all commands below it the common flags.
 func (a *App) AddCommonFlags(cmd *cobra.Command) {
 	flags := cmd.PersistentFlags()
-	flags.StringSliceVar(&a.Brokers, "brokers", nil, "seed brokers as `HOST:PORT`,... (default: from --config, else "+defaultBroker+")")
+	flags.StringSliceVar(&a.Brokers, "brokers", nil, "seed brokers as `HOST:PORT`,... or zk://HOSTS/CHROOT (default: from --config, else "+defaultBroker+")")
 	flags.StringVar(&a.ConfigFile, "config", "", "Java or librdkafka client properties `FILE`")
 	flags.StringArrayVarP(&a.Overrides, "property", "X", nil, "client property as `KEY=VALUE`, over those of --config; repeatable")
 	flags.BoolVar(&a.JSON, "json", false, "print results as JSON")

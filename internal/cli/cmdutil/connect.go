@@ -24,7 +24,7 @@ func (a *App) Settings() (*connect.Settings, error) {
 		return nil, &UsageError{Err: err}
 	}
 	if len(a.Brokers) > 0 {
-		if settings.Brokers, err = cleanBrokers(a.Brokers); err != nil {
+		if settings.Brokers, err = findBrokers(a.Brokers); err != nil {
 			return nil, err
 		}
 	}

@@ -42,7 +42,7 @@ func quoteWord(word string) string {
 func (a *App) CommandLine(args ...string) string {
 	words := append([]string{"spout"}, args...)
 	if len(a.Brokers) > 0 {
-		words = append(words, "--brokers", strings.Join(a.Brokers, ","))
+		words = append(words, "--brokers", HidePassword(strings.Join(a.Brokers, ",")))
 	}
 	if a.ConfigFile != "" {
 		words = append(words, "--config", a.ConfigFile)

@@ -44,7 +44,7 @@ var (
 func (o *options) blame(err error) error {
 	bad, ok := errors.AsType[*spout.ConfigError](err)
 	if !ok || flagOfField[bad.Field] == "" {
-		return err
+		return o.keeping.blame(err)
 	}
 	flag := flagOfField[bad.Field]
 	if bad.Field == "Attempts" {

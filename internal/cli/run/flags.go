@@ -22,7 +22,8 @@ const (
 type options struct {
 	flags *pflag.FlagSet
 	// plain has the fields that a flag sets as it is.
-	plain spout.Config
+	plain   spout.Config
+	keeping keeping
 
 	url           string
 	headers       []string
@@ -95,4 +96,5 @@ func (o *options) addFlags(cmd *cobra.Command) {
 	duration(&c.HeartbeatInterval, "heartbeat-interval", "1s", "time between heartbeats")
 	f.DurationVar(&c.RebalanceTimeout, "rebalance-timeout", 0, "how long the group waits for a partition to be given up (default 40s more than --drain)")
 	cmdutil.BindEnv(f)
+	o.keeping.addFlags(f)
 }

@@ -54,6 +54,11 @@ func run(ctx context.Context, app *cmdutil.App, o *options) error {
 		return err
 	}
 	cfg.Logger = app.Log
+	closeStore, err := o.keeping.apply(ctx, &cfg)
+	if err != nil {
+		return err
+	}
+	defer closeStore()
 	endpoint, err := o.endpoint(cfg.Group)
 	if err != nil {
 		return err
