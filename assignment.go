@@ -38,9 +38,9 @@ type lease struct {
 	handlers, alive        context.Context
 	interrupt, cancelAlive context.CancelCauseFunc
 
-	// generation tells the readers when to start afresh. They wait while there is trouble.
-	generation uint64
-	trouble    error
+	// The generations tell the readers when to start afresh. They wait while there is trouble.
+	generation, catchUpGeneration uint64
+	trouble                       error
 	// anchored says that the group has a commit to fall back on. Until then
 	// nothing is dispatched: a crash would choose the start anew, and could skip records.
 	anchored bool

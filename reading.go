@@ -45,7 +45,7 @@ func (c *Consumer) plan(wants map[kafka.Partition]kafka.Want, catchUp bool) {
 		if catchUp {
 			read, leaderEpoch = again, -1
 		}
-		wants[l.Partition] = kafka.Want{TopicID: l.topicID, Generation: l.generation, From: read.From, LeaderEpoch: leaderEpoch, Paused: !read.Wanted}
+		wants[l.Partition] = kafka.Want{TopicID: l.topicID, Generation: l.generationOf(catchUp), From: read.From, LeaderEpoch: leaderEpoch, Paused: !read.Wanted}
 	}
 }
 
@@ -54,7 +54,7 @@ func (c *Consumer) deliver(fetched kafka.Fetched, catchUp bool) {
 	c.mu.Lock()
 	defer c.unlock()
 	a := c.owned[fetched.Partition]
-	if a == nil || a.lease == nil || a.lease.generation != fetched.Generation || a.lease.trouble != nil {
+	if a == nil || a.lease == nil || a.lease.generationOf(catchUp) != fetched.Generation || a.lease.trouble != nil {
 		return
 	}
 	l := a.lease
@@ -63,12 +63,26 @@ func (c *Consumer) deliver(fetched kafka.Fetched, catchUp bool) {
 		if catchUp {
 			l.core.Refill(batch)
 		} else {
+			_, before := l.core.Position()
 			l.core.Feed(batch)
+			if _, after := l.core.Position(); after != before {
+				// What the catch-up reader has fetched ahead may be from before a cut.
+				c.serial++
+				l.catchUpGeneration = c.serial
+				c.catchUp.Nudge()
+			}
 		}
 	}
 	if fetched.Err != nil {
 		c.readFailed(l, fetched)
 	}
+}
+
+func (l *lease) generationOf(catchUp bool) uint64 {
+	if catchUp {
+		return l.catchUpGeneration
+	}
+	return l.generation
 }
 
 func (c *Consumer) readFailed(l *lease, fetched kafka.Fetched) {
@@ -93,7 +107,7 @@ func unreadable(err error) bool {
 
 func (c *Consumer) restartReading(l *lease) {
 	c.serial++
-	l.generation, l.trouble = c.serial, nil
+	l.generation, l.catchUpGeneration, l.trouble = c.serial, c.serial, nil
 	c.nudgeReaders()
 }
 

@@ -96,20 +96,33 @@ func (w *watcher) inspect(ctx context.Context, epochs map[kafka.Partition]int32,
 	shared, sharedErr := ask(ctx, func(ctx context.Context) (map[kafka.Partition]kafka.EpochEnd, error) {
 		return cluster.EpochEnds(ctx, older)
 	})
+	previous := map[kafka.Partition]int32{}
+	for _, p := range partitions {
+		if current := topics[p.Topic].Leaders[p.ID].Epoch; current > 0 {
+			previous[p] = current - 1
+		}
+	}
+	earlier, earlierErr := ask(ctx, func(ctx context.Context) (map[kafka.Partition]kafka.EpochEnd, error) {
+		return cluster.EpochEnds(ctx, previous)
+	})
 	ends, endErr := ask(ctx, func(ctx context.Context) (offsets, error) { return cluster.Ends(ctx, partitions) })
 	logs := map[kafka.Partition]ledger.Log{}
 	for p, end := range ends {
 		start, hasStart := starts[p]
 		log := ledger.Log{Start: start, End: end, LeaderEpoch: topics[p.Topic].Leaders[p.ID].Epoch, SharedEpoch: -1, SharedEnd: -1}
+		before, hasEarlier := earlier[p]
+		if log.WrittenEpoch = log.LeaderEpoch; hasEarlier && before.Epoch >= 0 && before.End >= end {
+			log.WrittenEpoch = before.Epoch
+		}
 		epochEnd, answered := shared[p]
 		if answered {
 			log.SharedEpoch, log.SharedEnd = epochEnd.Epoch, epochEnd.End
 		}
-		if _, asked := older[p]; hasStart && asked == answered {
+		if _, asked := older[p]; hasStart && asked == answered && hasEarlier == (log.LeaderEpoch > 0) {
 			logs[p] = log
 		}
 	}
-	return logs, cmp.Or(startErr, sharedErr, endErr)
+	return logs, cmp.Or(startErr, sharedErr, earlierErr, endErr)
 }
 
 // trust returns what a checkpoint may be taken to say of the log as it is now,
@@ -204,7 +217,7 @@ func (w *watcher) mend(l *lease, log ledger.Log) {
 	if reached < log.Start && !w.outOfRange(l.Partition, "records were deleted before they were read", reached, log.Start, resume, log) {
 		return
 	}
-	jumped := l.core.Expire(log.Start, resume, log.LeaderEpoch)
+	jumped := l.core.Expire(log.Start, resume, log.WrittenEpoch)
 	c.counts.Vanished += jumped.To - jumped.From
 	c.restartReading(l)
 }

@@ -215,7 +215,7 @@ func (w *watcher) crossGap(ctx context.Context, l *lease, topic kafka.Topic, fro
 	next, _ := ask(ctx, func(ctx context.Context) (int64, error) { return c.cluster.EmptyUntil(ctx, l.Partition, topic, from) })
 	c.mu.Lock()
 	defer c.unlock()
-	switch gap := (schedule.Batch{From: from, Next: next, LeaderEpoch: topic.Leaders[l.ID].Epoch}); {
+	switch gap := (schedule.Batch{From: from, Next: next, LeaderEpoch: -1}); {
 	case next <= from || !l.current() || l.trouble != nil:
 	case catchUp:
 		l.core.Refill(gap)

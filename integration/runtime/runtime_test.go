@@ -20,7 +20,24 @@ func TestBehavior(t *testing.T) {
 	behavior.Run(t, func(t *testing.T) behavior.Kafka { return behavior.Kafka{Brokers: harness.Shared(t).Brokers} })
 }
 
-func TestCommitsGoOnUnderASmallMetadataLimit(t *testing.T) {
+// One private broker serves both, since each takes seconds to start.
+func TestOnABrokerOfItsOwn(t *testing.T) {
 	cluster := harness.Start(t, harness.Options{Settings: map[string]string{"offset.metadata.max.bytes": "64"}})
-	behavior.CheckpointDoesNotFit(behavior.NewScene(t, behavior.Kafka{Brokers: cluster.Brokers}), 2000)
+	kafka := behavior.Kafka{Brokers: cluster.Brokers}
+	t.Run("commits go on under a small metadata limit", func(t *testing.T) {
+		behavior.CheckpointDoesNotFit(behavior.NewScene(t, kafka), 2000)
+	})
+	// Each restart begins a leader epoch, and Kafka forgets one that has no records.
+	t.Run("restarts on a quiet topic are not taken for a cut log", func(t *testing.T) {
+		s := behavior.NewScene(t, kafka)
+		s.Fill(1, behavior.Spread(100, 100, 1))
+		cluster.Restart(t, 1)
+		m := s.Start(s.Config(behavior.NoDrain), behavior.HangAt(3))
+		s.Await("the others are finished", func() bool { return m.Status().Counts.Acked == 99 })
+		s.Must(m.Stop())
+		cluster.Restart(t, 1)
+		again, m := s.Drain()
+		s.Equal("delivered", again.Offsets(), []int64{3})
+		s.Equal("errors", m.Lines("ERROR"), []string{})
+	})
 }

@@ -20,6 +20,7 @@ var checkpointTests = []func(*Scene){
 	stopIsNotAFailure,
 	cancelledHandlerMayStillAck,
 	stopNamesAHandlerThatNeverReturns,
+	stopNamesADeadLetterThatIsStillBeingWritten,
 	untilEndSaysWhatIsLeft,
 }
 
@@ -202,6 +203,20 @@ func stopNamesAHandlerThatNeverReturns(s *Scene) {
 	s.Unfinished(m.Stop(), s.Topic+"/0@0")
 	gate.Open()
 	m.AwaitLog("too late", "offset=0")
+	s.Equal("commit", s.Commit(0).At, 0)
+}
+
+func stopNamesADeadLetterThatIsStillBeingWritten(s *Scene) {
+	s.Fill(1, Keyed("bad"))
+	gate := s.Gate()
+	m := s.Start(s.Config(NoDrain, func(cfg *spout.Config) {
+		cfg.DeadLetterFunc = func(context.Context, spout.DeadLetter) error {
+			gate.Pass()
+			return nil
+		}
+	}), permanentFor("bad"))
+	s.Await("it is being written", func() bool { return gate.Waiting() == 1 })
+	s.Unfinished(m.Stop(), "dead letter")
 	s.Equal("commit", s.Commit(0).At, 0)
 }
 

@@ -16,6 +16,7 @@ var driverTests = []func(*Scene){
 	batchesAcrossKeysKeepOrderAndFailSingleRecords,
 	batchOfOneKeyResumesAtItsFailure,
 	failedBatchCostsOnlyThePoisonItsAttempts,
+	batchHandlerMaySortItsRecords,
 	batchWaitsForItsMinimum,
 	batchOfOneKeyWaitsForItsMinimum,
 	shortBatchGoesAtItsMaxWaitOrAtAStop,
@@ -153,6 +154,18 @@ func failedBatchCostsOnlyThePoisonItsAttempts(s *Scene) {
 		s.Equal("acked", m.Status().Counts.Acked, 39)
 	}
 	s.Equal("dead letters", s.origins(dead, 1), []int64{27, 27})
+}
+
+func batchHandlerMaySortItsRecords(s *Scene) {
+	s.Fill(1, Spread(3, 3, 1))
+	var log batchLog
+	s.Must(s.batches(s.Config(UntilEnd), spout.Batching{MinSize: 3, MaxWait: time.Hour}, func(ctx context.Context, b *spout.Batch) error {
+		if slices.Reverse(b.Records); len(b.Records) == 3 {
+			b.Fail(2, errFlaky)
+		}
+		return log.note(ctx, b)
+	}).Wait())
+	s.Equal("batches", log.batches, [][]int64{{2, 1, 0}, {0}})
 }
 
 func (s *Scene) waitsForMinimum(keys int, perKey bool) {

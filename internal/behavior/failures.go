@@ -23,6 +23,8 @@ var failureTests = []func(*Scene){
 	lonePoisonBecomesADeadLetter,
 	poisonLeftAtTheEndBecomesDeadLetters,
 	poisonThatIsLastInTheLogBecomesDeadLetters,
+	runOfPoisonOnOneKeyIsNoOutage,
+	filteredRecordsAreFinishedAndCounted,
 	outageSpendsNoAttempts,
 	workGoesOnWhenTheDeadLetterTopicIsBack,
 	tooLargeDeadLetterWaitsForTheLimitToRise,
@@ -149,6 +151,26 @@ func poisonThatIsLastInTheLogBecomesDeadLetters(s *Scene) {
 		return poisonAt(Range(10, n)...)(ctx, r)
 	})).Wait())
 	s.Equal("dead letters", s.origins(dead, 3), Range(10, n))
+}
+
+func runOfPoisonOnOneKeyIsNoOutage(s *Scene) {
+	dead := s.deadLetterTopic()
+	s.Fill(1, Spread(20, 1, 1))
+	s.Must(s.Start(s.Config(UntilEnd, deadTo(dead, 2)), poisonAt(Range(5, 14)...)).Wait())
+	s.Equal("dead letters", s.origins(dead, 2), Range(5, 14))
+}
+
+func filteredRecordsAreFinishedAndCounted(s *Scene) {
+	s.Fill(1, Spread(10, 2, 1))
+	m := s.Start(s.Config(UntilEnd), spout.HandlerFunc(func(_ context.Context, r *spout.Record) error {
+		if r.Offset < 7 {
+			return spout.ErrFiltered
+		}
+		return nil
+	}))
+	s.Must(m.Wait())
+	counts := m.Status().Counts
+	s.Equal("filtered, acked and failed", []int64{counts.Filtered, counts.Acked, counts.Failed}, []int64{7, 3, 0})
 }
 
 func outageSpendsNoAttempts(s *Scene) {

@@ -218,7 +218,7 @@ func patternFindsTopicsOldAndNew(s *Scene) {
 		fill(other)
 		tally := s.Tally()
 		m := s.Start(s.Config(fromLatest, func(cfg *spout.Config) {
-			cfg.TopicPattern, cfg.Protocol = s.Topic+`\.\d`, protocol
+			cfg.TopicPattern, cfg.Protocol = s.Topic+`\.\d|__consumer.*`, protocol
 			cfg.KafkaOptions = []kgo.Opt{kgo.MetadataMaxAge(300 * time.Millisecond)}
 		}), tally.Handler(nil))
 		m.Owns(2)

@@ -37,7 +37,7 @@ func (s *Scene) Client(opts ...kgo.Opt) *kgo.Client {
 	cl, err := kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(s.Brokers...), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
 		kgo.MetadataMinAge(10 * time.Millisecond), kgo.UnknownTopicRetries(-1), kgo.ProducerBatchMaxBytes(64 << 10),
-	}, opts...)...)
+	}, append(opts, s.Options...)...)...)
 	s.Must(err)
 	s.Cleanup(cl.Close)
 	return cl
@@ -186,7 +186,7 @@ func (s *Scene) Read(topic string) (records []*kgo.Record) {
 // Config returns the scene's config, with quick timers, after applying changes.
 func (s *Scene) Config(changes ...func(*spout.Config)) spout.Config {
 	cfg := spout.Config{
-		Brokers: s.Brokers, Group: s.Group, Topics: []string{s.Topic}, StallLimit: patience, Timeout: spout.Forever, Drain: patience,
+		Brokers: s.Brokers, KafkaOptions: s.Options, Group: s.Group, Topics: []string{s.Topic}, StallLimit: patience, Timeout: spout.Forever, Drain: patience,
 		Backoff: 5 * time.Millisecond, MaxBackoff: 50 * time.Millisecond, CommitInterval: 20 * time.Millisecond, HeartbeatInterval: 50 * time.Millisecond,
 	}
 	for _, change := range changes {

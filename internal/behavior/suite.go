@@ -7,18 +7,22 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // Kafka is a cluster to test on.
 type Kafka struct {
 	Brokers []string
+	// Options are for every client.
+	Options []kgo.Opt
 	// Compact asks for compaction now. It is nil where that comes by itself.
 	Compact func()
 }
 
 // Run runs every test, each on the cluster that kafka returns for it.
 func Run(t *testing.T, kafka func(*testing.T) Kafka) {
-	for _, tests := range [][]func(*Scene){orderTests, checkpointTests, logTests, groupTests, failureTests, heldTests, driverTests} {
+	for _, tests := range [][]func(*Scene){orderTests, checkpointTests, logTests, groupTests, failureTests, heldTests, driverTests, sharingTests, storeTests, onceTests} {
 		for _, test := range tests {
 			name := runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name()
 			t.Run(name[strings.LastIndex(name, ".")+1:], func(t *testing.T) {

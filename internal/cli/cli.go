@@ -8,10 +8,13 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spout/spout/internal/cli/cmdutil"
 	"github.com/spout/spout/internal/cli/root"
 )
+
+const sameSignal = 500 * time.Millisecond
 
 // Main runs the command line and returns its exit code. The first SIGINT or
 // SIGTERM asks the command to stop cleanly, and a second ends the process.
@@ -26,9 +29,14 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	go func() {
 		<-signals
 		cancel()
-		if _, again := <-signals; again {
-			_, _ = fmt.Fprintln(stderr, "spout: stopped at once by a second signal")
-			os.Exit(cmdutil.ExitFailure)
+		// Wrappers such as timeout signal both the process and its group.
+		for first := time.Now(); ; {
+			if _, again := <-signals; !again {
+				return
+			} else if time.Since(first) > sameSignal {
+				_, _ = fmt.Fprintln(stderr, "spout: stopped at once by a second signal")
+				os.Exit(cmdutil.ExitFailure)
+			}
 		}
 	}()
 	return Run(ctx, args, stdin, stdout, stderr)

@@ -4,6 +4,8 @@ package cli
 
 import (
 	"bufio"
+	"errors"
+	"io"
 	"os"
 	"os/exec"
 	"strings"
@@ -38,6 +40,13 @@ func TestMain(m *testing.M) {
 	os.Exit(Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 
+// ended waits a moment for a child to close its output.
+func ended(stdout io.Reader) bool {
+	_ = stdout.(*os.File).SetReadDeadline(time.Now().Add(100 * time.Millisecond))
+	_, err := stdout.Read(make([]byte, 1))
+	return errors.Is(err, io.EOF)
+}
+
 func TestOneSignalStopsCleanlyAndASecondAtOnce(t *testing.T) {
 	for mode, want := range map[string]int{"prompt": cmdutil.ExitOK, "stuck": cmdutil.ExitFailure} {
 		child := exec.CommandContext(t.Context(), os.Args[0], "linger", mode)
@@ -57,8 +66,9 @@ func TestOneSignalStopsCleanlyAndASecondAtOnce(t *testing.T) {
 		if lines.Scan(); lines.Text() != "stopping" {
 			t.Errorf("%s: printed %q after a signal", mode, lines.Text())
 		}
-		if mode == "stuck" {
-			_ = child.Process.Signal(os.Interrupt)
+		// One that comes at once is taken for an echo of the first.
+		for mode == "stuck" && child.Process.Signal(os.Interrupt) == nil && !ended(stdout) {
+			continue
 		}
 		_ = child.Wait()
 		if code := child.ProcessState.ExitCode(); code != want {

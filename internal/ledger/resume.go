@@ -5,8 +5,9 @@ import "github.com/spout/spout/internal/checkpoint"
 // Log is what the partition's leader says of its log.
 type Log struct {
 	Start, End int64
-	// LeaderEpoch is the current one.
-	LeaderEpoch int32
+	// LeaderEpoch is the current one, and WrittenEpoch the latest that has records.
+	// Kafka forgets an epoch that has none, so a checkpoint must not rest on it.
+	LeaderEpoch, WrittenEpoch int32
 	// SharedEpoch is the highest epoch in the log that is not above the
 	// checkpoint's, and SharedEnd is where it ends. Both are -1 if unknown.
 	SharedEpoch int32
@@ -52,7 +53,7 @@ func Resume(c checkpoint.Checkpoint, order checkpoint.Order, log Log) (checkpoin
 	// From here on the checkpoint describes the log as it is now.
 	failuresAhead := len(c.Failures) > 0 && c.Failures[len(c.Failures)-1].Offset >= c.Frontier
 	if doubt&^OrderChanged != 0 || log.SharedEpoch != c.LeaderEpoch || log.SharedEnd < c.Frontier || failuresAhead {
-		c.LeaderEpoch = log.LeaderEpoch
+		c.LeaderEpoch = log.WrittenEpoch
 	}
 	c.Order = order
 	return c, doubt

@@ -44,9 +44,17 @@ func TestResumeTrustsWhatTheLogBearsOut(t *testing.T) {
 		"another order, none held":   {stored.Lower(15), checkpoint.Unordered, unchanged, summary{10, 15, 3, 0, 2, 0}},
 		"cut between later failures": {failingAhead, checkpoint.ByKey, elected(100, 3, 55), summary{50, 50, 5, 0, 1, 0}},
 	} {
+		test.log.WrittenEpoch = test.log.LeaderEpoch
 		c, doubt := Resume(test.stored, test.order, test.log)
 		if got := (summary{c.Offset, c.Frontier, c.LeaderEpoch, len(c.Held), len(c.Failures), doubt}); got != test.want || c.Order != test.order {
 			t.Errorf("%s: got %+v in order %d, want %+v", name, got, c.Order, test.want)
 		}
+	}
+}
+
+func TestResumeNeverRestsOnAnEpochWithoutRecords(t *testing.T) {
+	log := Log{End: 100, LeaderEpoch: 4, WrittenEpoch: 2, SharedEpoch: -1, SharedEnd: -1}
+	if got, _ := Resume(checkpoint.At(3), checkpoint.ByKey, log); got.LeaderEpoch != 2 {
+		t.Errorf("epoch %d, want 2", got.LeaderEpoch)
 	}
 }

@@ -8,15 +8,16 @@ import (
 
 const (
 	// The breaker opens on this many Unavailable attempts, or on plain errors
-	// from this many records, with no success among them.
+	// from this many keys, with no success among them.
 	unavailableToOpen = 5
 	recordsToOpen     = 8
 
 	relapseWithin = time.Second
 	maxRelapses   = 10
 
-	firstProbeGap = 50 * time.Millisecond
-	maxProbeGap   = 250 * time.Millisecond
+	firstProbeGap    = 50 * time.Millisecond
+	maxProbeGap      = 250 * time.Millisecond
+	maxAskedProbeGap = 5 * time.Second
 
 	// verdictWait is how long a record that is out of attempts waits to learn
 	// whether its last failure was the first sign of an outage.
@@ -42,6 +43,7 @@ type breaker struct {
 	// The evidence since the last success. Each success begins a round.
 	round                uint64
 	unavailable, records int
+	voters               map[laneID]bool
 	lastVote             time.Time
 	// The latest ticket to succeed, and the latest ticket when one did.
 	successStart, successEnd uint64
@@ -118,7 +120,7 @@ func (b *breaker) benefitOfDoubt() time.Duration {
 func (b *breaker) succeeded(ticket uint64) {
 	s := b.s
 	b.round++
-	b.unavailable, b.records = 0, 0
+	b.unavailable, b.records, b.voters = 0, 0, nil
 	b.successStart, b.successEnd = max(b.successStart, ticket), s.ticket
 	for b.doubts.Len() > 0 {
 		e := b.doubts.Front().Value.(*entry)
@@ -147,6 +149,10 @@ func (b *breaker) failed(e *entry, ticket uint64, verdict Verdict, spent bool) {
 	if b.s.opts.NoBreaker {
 		return
 	}
+	if b.open && verdict == Unavailable && f.asked && b.probeAt.Before(f.due) {
+		// The downstream has said when to come back, and that holds for other keys too.
+		b.probeAt = b.s.now.Add(min(f.due.Sub(b.s.now), maxAskedProbeGap))
+	}
 	if b.excuses(ticket) {
 		if !f.asked {
 			f.tries, f.due = f.attempts, b.s.now // the probe timer sets the pace
@@ -169,7 +175,7 @@ func (b *breaker) failed(e *entry, ticket uint64, verdict Verdict, spent bool) {
 	case verdict == Unavailable:
 		b.unavailable++
 		b.lastVote = b.s.now
-	case f.votedIn != b.round+1:
+	case f.votedIn != b.round+1 && b.firstVote(e.lane):
 		f.votedIn, b.lastVote = b.round+1, b.s.now
 		b.records++
 	}
@@ -178,6 +184,20 @@ func (b *breaker) failed(e *entry, ticket uint64, verdict Verdict, spent bool) {
 	if (b.unavailable >= unavailableToOpen || b.records >= recordsToOpen<<b.relapses) && b.unavailable+b.records >= b.running {
 		b.trip(f.text)
 	}
+}
+
+// firstVote gives each key one vote a round. A run of poison on one key would
+// open the breaker otherwise, with no other record to close it.
+func (b *breaker) firstVote(l *lane) bool {
+	id := l.partition.laneID(l.hash)
+	if !l.keyed || b.voters[id] {
+		return !l.keyed
+	}
+	if b.voters == nil {
+		b.voters = map[laneID]bool{}
+	}
+	b.voters[id] = true
+	return true
 }
 
 // deliberate is the last word before a record that is out of attempts is given

@@ -152,7 +152,7 @@ func (p *Partition) rewind() {
 // Expire accepts that the log now begins at start. Open records below it that
 // would have to be read again are reported and given up. If unread records are
 // gone too, reading goes on at resume, and the offsets jumped over are returned.
-// leaderEpoch is the log's current one.
+// leaderEpoch is the latest that has records.
 func (p *Partition) Expire(start, resume int64, leaderEpoch int32) (jumped checkpoint.Run) {
 	if p.mode > paused {
 		return jumped

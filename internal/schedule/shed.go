@@ -43,7 +43,7 @@ func (s *Scheduler) relieve() {
 		}
 	}
 	for _, p := range crowded {
-		stalled := !p.mayExamine() && p.running == 0
+		stalled := !p.mayExamine() && p.running == 0 && slices.ContainsFunc(p.lanes, (*lane).failing)
 		if stalled && !p.stalled {
 			p.report(Event{Kind: Stalled, Offsets: checkpoint.Run{From: p.ledger.Frontier(), To: p.end}})
 		}

@@ -156,7 +156,10 @@ func (l *log) read(from int64, most int, order checkpoint.Order) schedule.Batch 
 
 // describe answers as a leader that is asked where an epoch ends.
 func (l *log) describe(asked int32) ledger.Log {
-	answer := ledger.Log{Start: l.start, End: l.end, LeaderEpoch: l.leaderEpoch(), SharedEpoch: -1, SharedEnd: -1}
+	answer := ledger.Log{Start: l.start, End: l.end, LeaderEpoch: l.leaderEpoch(), WrittenEpoch: l.writtenEpoch(), SharedEpoch: -1, SharedEnd: -1}
+	if asked >= 0 {
+		answer.SharedEpoch, answer.SharedEnd = asked, l.terms[0].start
+	}
 	for i, term := range l.terms {
 		if term.epoch > asked {
 			break
@@ -171,7 +174,14 @@ func (l *log) describe(asked int32) ledger.Log {
 
 func (l *log) leaderEpoch() int32 { return l.terms[len(l.terms)-1].epoch }
 
-// elect makes a new leader, which has the log only up to end.
+func (l *log) writtenEpoch() int32 {
+	if last := len(l.terms) - 1; last > 0 && l.terms[last].start == l.end {
+		return l.terms[last-1].epoch
+	}
+	return l.leaderEpoch()
+}
+
+// elect makes a new leader, which has the log only up to end. Like Kafka, it forgets epochs with no records.
 func (l *log) elect(end int64) {
 	next := leaderTerm{l.leaderEpoch() + 1, end}
 	if end < l.end {
@@ -180,7 +190,7 @@ func (l *log) elect(end int64) {
 		l.records, l.end = l.records[:l.index(end)], end
 		l.cuts++
 	}
-	l.terms = append(slices.DeleteFunc(l.terms, func(t leaderTerm) bool { return t.start > end }), next)
+	l.terms = append(slices.DeleteFunc(l.terms, func(t leaderTerm) bool { return t.start >= end }), next)
 }
 
 func (l *log) expire(start int64) {

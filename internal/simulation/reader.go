@@ -88,7 +88,7 @@ func (a *assignment) expire() {
 	if w.resumeAtLatest {
 		resume = l.end
 	}
-	jumped := a.partition.Expire(l.start, resume, l.leaderEpoch())
+	jumped := a.partition.Expire(l.start, resume, l.writtenEpoch())
 	w.logf("%v finds that the log starts at %d, and jumps %v", a, l.start, jumped)
 	w.reachIf(jumped.To > jumped.From, UnreadRecordExpired)
 	w.checker.Reported(l.name, jumped.From, jumped.To)

@@ -1,0 +1,205 @@
+package spout_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/spout/spout"
+	"github.com/spout/spout/internal/behavior"
+	"github.com/spout/spout/internal/embedded"
+)
+
+// These tests need a broker that fails on request, or a clock that can be hurried.
+
+func faultyScene(t *testing.T, cfg embedded.Config) (*behavior.Scene, *kfake.Cluster) {
+	t.Parallel()
+	broker, kafka := startBroker(t, cfg)
+	return behavior.NewScene(t, kafka), broker.Cluster()
+}
+
+// inVirtualTime runs a test on a broker whose network and clock are simulated.
+func inVirtualTime(t *testing.T, test func(*behavior.Scene, *kfake.Cluster)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		var network kfake.VirtualNetwork
+		cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.Ports(9092), kfake.ListenFn(network.Listen))
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(cluster.Close)
+		test(behavior.NewScene(t, behavior.Kafka{Brokers: cluster.ListenAddrs(), Options: []kgo.Opt{kgo.Dialer(network.DialContext)}}), cluster)
+	})
+}
+
+func refuse(key kmsg.Key, err *kerr.Error) kfake.Fault {
+	return kfake.Fault{Keys: []kmsg.Key{key}, Err: err, Count: -1}
+}
+
+func TestRefusedCommitLandsLaterWithNoFurtherRecord(t *testing.T) {
+	s, cluster := faultyScene(t, embedded.Config{})
+	s.Create(s.Topic, 1)
+	m := s.Start(s.Config(), behavior.HangAt())
+	m.Owns(1)
+	fault := cluster.Fault(refuse(kmsg.OffsetCommit, kerr.RebalanceInProgress))
+	s.Produce(behavior.Spread(10, 10, 1)...)
+	s.Await("commits have failed", func() bool { return m.Status().Counts.Acked == 10 && m.Status().Counts.FailedCommits > 1 })
+	fault.Remove()
+	s.AwaitCommit(10)
+}
+
+func TestNothingRunsBeforeTheStartIsCommitted(t *testing.T) {
+	s, cluster := faultyScene(t, embedded.Config{})
+	s.Fill(1, behavior.Keyed("a"))
+	fault := cluster.Fault(refuse(kmsg.OffsetCommit, kerr.RebalanceInProgress))
+	tally := s.Tally()
+	m := s.Start(s.Config(), tally.Handler(nil))
+	s.Await("commits have failed", func() bool { return m.Status().Counts.FailedCommits > 5 })
+	s.Equal("calls", tally.Calls(), 0)
+	fault.Remove()
+	tally.Await(1)
+}
+
+func TestLeaderMoveRepeatsNothing(t *testing.T) {
+	s, cluster := faultyScene(t, embedded.Config{Brokers: 3})
+	s.Fill(1, behavior.Spread(5, 5, 1))
+	tally, gate := s.Tally(), s.Gate()
+	m := s.Start(s.Config(), tally.Handler(func(context.Context, *spout.Record) error {
+		gate.Pass()
+		return nil
+	}))
+	s.Await("all five run", func() bool { return gate.Waiting() == 5 })
+	s.Must(cluster.MoveTopicPartition(s.Topic, 0, (cluster.LeaderFor(s.Topic, 0)+1)%3))
+	gate.Open()
+	s.Produce(behavior.Spread(5, 5, 1)...)
+	s.AwaitCommit(10)
+	s.Must(m.Stop())
+	s.Equal("calls", tally.Calls(), 10)
+	s.Equal("errors", m.Lines("ERROR"), []string{})
+}
+
+func TestCutLogIsReadAgainFromWhereItParts(t *testing.T) {
+	s, cluster := faultyScene(t, embedded.Config{Brokers: 3})
+	s.Fill(1, behavior.Spread(20, 20, 1))
+	m := s.Start(s.Config(behavior.NoDrain), behavior.HangAt(3))
+	s.Await("the others are finished", func() bool { return m.Status().Counts.Acked == 19 })
+	s.Must(m.Stop())
+	s.Must(cluster.MoveTopicPartition(s.Topic, 0, (cluster.LeaderFor(s.Topic, 0)+1)%3))
+	// The new leader says that it had only 12 of the old one's records.
+	cluster.ControlKey(kmsg.OffsetForLeaderEpoch.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+		cluster.KeepControl()
+		asked := req.(*kmsg.OffsetForLeaderEpochRequest).Topics[0].Partitions[0].LeaderEpoch
+		resp := req.ResponseKind().(*kmsg.OffsetForLeaderEpochResponse)
+		resp.Topics = []kmsg.OffsetForLeaderEpochResponseTopic{{Topic: s.Topic, Partitions: []kmsg.OffsetForLeaderEpochResponseTopicPartition{{EndOffset: 12}}}}
+		return resp, nil, asked == 0
+	})
+	tally, m := s.Drain()
+	s.Equal("delivered", tally.Offsets(), append([]int64{3}, behavior.Range(12, 20)...))
+	m.AwaitLog("ERROR", "cut back", "first_offset=12 last_offset=19")
+}
+
+func TestLostPartitionCommitsNothingAndCancelsItsHandlers(t *testing.T) {
+	s, cluster := faultyScene(t, embedded.Config{})
+	s.Fill(1, behavior.Keyed("a", "b"))
+	var cancelled atomic.Int32
+	m := s.Start(s.Config(func(cfg *spout.Config) { cfg.CommitInterval = time.Hour }), spout.HandlerFunc(func(ctx context.Context, _ *spout.Record) error {
+		<-ctx.Done()
+		cancelled.Add(1)
+		return nil
+	}))
+	s.Await("both run", func() bool { return m.Status().Running == 2 })
+	m.Interrupt()
+	m.AwaitLog("giving up partitions")
+	cluster.Fault(refuse(kmsg.Heartbeat, kerr.UnknownMemberID), refuse(kmsg.JoinGroup, kerr.CoordinatorLoadInProgress))
+	s.Unfinished(m.Wait(), "lost while it drained")
+	s.Await("both have returned", func() bool { return cancelled.Load() == 2 })
+	s.Equal("commit", s.Commit(0).At, 0)
+}
+
+func TestLastCommitOutlastsACoordinatorThatIsLoading(t *testing.T) {
+	inVirtualTime(t, func(s *behavior.Scene, cluster *kfake.Cluster) {
+		s.Fill(1, behavior.Keyed("a"))
+		m := s.Start(s.Config(func(cfg *spout.Config) { cfg.CommitInterval, cfg.Drain = time.Hour, 20*time.Second }), behavior.HangAt())
+		s.Await("it is finished", func() bool { return m.Status().Counts.Acked == 1 })
+		time.AfterFunc(12*time.Second, cluster.Fault(refuse(kmsg.OffsetCommit, kerr.CoordinatorLoadInProgress)).Remove)
+		s.Must(m.Stop())
+		s.Equal("commit", s.Commit(0).At, 1)
+	})
+}
+
+func TestStopEndsInTimeWhenTheBrokerIsDown(t *testing.T) {
+	inVirtualTime(t, func(s *behavior.Scene, cluster *kfake.Cluster) {
+		s.Fill(1, behavior.Keyed("a", "b"))
+		m := s.Start(s.Config(func(cfg *spout.Config) { cfg.CommitInterval, cfg.Drain = time.Hour, 2*time.Second }), behavior.HangAt(0))
+		s.Await("b is finished", func() bool { return m.Status().Counts.Acked == 1 })
+		cluster.Close()
+		began := time.Now()
+		s.Unfinished(m.Stop(), "not committed")
+		if took := time.Since(began); took > 9*time.Second {
+			s.Errorf("the stop took %v", took)
+		}
+	})
+}
+
+func TestKafkaBeingOutIsUnreadyButAlive(t *testing.T) {
+	inVirtualTime(t, func(s *behavior.Scene, cluster *kfake.Cluster) {
+		s.Create(s.Topic, 1)
+		m := s.Start(s.Config(func(cfg *spout.Config) { cfg.CommitInterval, cfg.HeartbeatInterval = time.Second, time.Second }), behavior.HangAt())
+		s.Await("it is ready", func() bool { return m.Ready() == nil })
+		cluster.Close()
+		time.Sleep(5 * time.Minute)
+		m.AwaitLog("WARN", "waiting for Kafka")
+		s.Must(m.Alive())
+		s.Equal("ready", m.Ready() == nil, false)
+	})
+}
+
+func TestKeyFunctionThatHangsFailsLiveness(t *testing.T) {
+	inVirtualTime(t, func(s *behavior.Scene, _ *kfake.Cluster) {
+		s.Fill(1, behavior.Keyed("a"))
+		gate := s.Gate()
+		m := s.Start(s.Config(func(cfg *spout.Config) {
+			cfg.CommitInterval, cfg.HeartbeatInterval = time.Second, time.Second
+			cfg.Key = func(*spout.Record) []byte {
+				gate.Pass()
+				return nil
+			}
+		}), behavior.HangAt())
+		time.Sleep(3 * time.Minute)
+		s.Equal("alive", strings.Contains(errors.Join(m.Alive(), errors.New("")).Error(), "stuck taking in records"), true)
+	})
+}
+
+func TestUnchangedCommitIsWrittenAgainSoThatItNeverExpires(t *testing.T) {
+	inVirtualTime(t, func(s *behavior.Scene, cluster *kfake.Cluster) {
+		s.Fill(1, behavior.Spread(10, 10, 1))
+		m := s.Start(s.Config(behavior.NoDrain, func(cfg *spout.Config) { cfg.CommitInterval, cfg.HeartbeatInterval = time.Second, time.Second }), behavior.HangAt(3))
+		s.Await("the others are finished", func() bool { return m.Status().Counts.Acked == 9 && s.Commit(0).At == 3 })
+		before := s.Commit(0)
+		commits := cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetCommit}, Observe: true, Count: -1})
+		time.Sleep(3*time.Minute + 30*time.Second)
+		s.Equal("commits", commits.Hits(), 3)
+		s.Equal("checkpoint", s.Commit(0), before)
+	})
+}
+
+func TestStartFailsInTimeWithoutACoordinator(t *testing.T) {
+	inVirtualTime(t, func(s *behavior.Scene, cluster *kfake.Cluster) {
+		s.Create(s.Topic, 1)
+		cluster.Fault(refuse(kmsg.FindCoordinator, kerr.CoordinatorNotAvailable))
+		began := time.Now()
+		err := s.Start(s.Config(), behavior.HangAt()).Wait()
+		if took := time.Since(began); err == nil || !strings.Contains(err.Error(), "offsets.topic.replication.factor") || took > 15*time.Second {
+			s.Errorf("after %v: %v", took, err)
+		}
+	})
+}
