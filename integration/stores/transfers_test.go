@@ -75,7 +75,7 @@ func TestTransfersAreExactThroughFaults(t *testing.T) {
 	// Each fault has transfers of its own, and strikes a member that is in the middle of some.
 	for i, fault := range faults {
 		before := b.produced
-		b.produce(*transfers*(i+1)/len(faults) - before)
+		b.produce(max(*transfers*(i+1)/len(faults)-before, 1))
 		b.await(before + (b.produced-before)/8)
 		fault(b.busyMember())
 	}
@@ -108,6 +108,7 @@ func (b *bank) freeze(member int) {
 	b.members[member].Signal(b.t, syscall.SIGSTOP)
 	open := count(b.t, b.db, `SELECT count(*) FROM pg_stat_activity WHERE application_name = $1 AND backend_xid IS NOT NULL`, "member"+strconv.Itoa(member))
 	b.t.Logf("froze a member with %d open transactions and %d transfers to go", open, b.produced-b.applied())
+	b.produce(10 * partitions) // in case it had just finished its share
 	b.await(b.produced)
 	b.members[member].Signal(b.t, syscall.SIGCONT)
 }

@@ -63,22 +63,25 @@ func (s *Store) Claim(ctx context.Context, group, topic string, partition int32)
 	}
 	claim := rules.NewClaim(group, topic, partition)
 	// The token changes first, so that no more transactions enter while those inside are waited for.
-	err := s.overrule(ctx, claim, func(tx *sql.Tx) error { return takeOver(ctx, tx, claim) })
+	var id int64
+	err := s.overrule(ctx, claim, func(tx *sql.Tx) (err error) {
+		id, err = takeOver(ctx, tx, claim)
+		return err
+	})
 	if err == nil {
 		err = s.overrule(ctx, claim, func(tx *sql.Tx) error { return s.engine.drain(ctx, tx, claim) })
 	}
 	if err != nil {
 		return spout.Claim{}, s.wrap(err)
 	}
-	s.claimed.Store(withoutToken(claim), true)
+	s.claimed.Store(withoutToken(claim), id)
 	return claim, nil
 }
 
-func takeOver(ctx context.Context, tx *sql.Tx, claim spout.Claim) error {
-	var id int64
+func takeOver(ctx context.Context, tx *sql.Tx, claim spout.Claim) (id int64, err error) {
 	args := []any{claim.Group, claim.Topic, claim.Partition, claim.Token}
 	// An upsert alone would use up an id on every claim.
-	err := tx.QueryRowContext(ctx, `
+	err = tx.QueryRowContext(ctx, `
 		UPDATE spout_partitions SET token = $4
 		WHERE group_name = $1 AND topic = $2 AND kafka_partition = $3 RETURNING id`, args...).Scan(&id)
 	if errors.Is(err, sql.ErrNoRows) {
@@ -87,10 +90,10 @@ func takeOver(ctx context.Context, tx *sql.Tx, claim spout.Claim) error {
 			ON CONFLICT (group_name, topic, kafka_partition) DO UPDATE SET token = $4 RETURNING id`, args...).Scan(&id)
 	}
 	if err != nil {
-		return err
+		return 0, err
 	}
 	_, err = tx.ExecContext(ctx, `INSERT INTO spout_checkpoints (partition_id) VALUES ($1) ON CONFLICT DO NOTHING`, id)
-	return err
+	return id, err
 }
 
 // overrule is write that ends the partition's transactions if they stay in its way.
@@ -180,9 +183,12 @@ type partitionState struct {
 
 // enter fails with [spout.ErrFenced] unless claim is the latest.
 func (s *Store) enter(ctx context.Context, tx *sql.Tx, claim spout.Claim, idle time.Duration) (state partitionState, err error) {
-	err = tx.QueryRowContext(ctx, `
-		SELECT partition_id, topic_id, finished_below FROM spout_checkpoints WHERE partition_id = (`+s.engine.enter()+`)`,
-		enterArgs(claim, idle)...).Scan(&state.id, &state.topicID, &state.finishedBelow)
+	err = tx.QueryRowContext(ctx, `SELECT id FROM spout_partitions WHERE group_name = $1 AND topic = $2 AND kafka_partition = $3`,
+		claim.Group, claim.Topic, claim.Partition).Scan(&state.id)
+	if err == nil {
+		err = tx.QueryRowContext(ctx, `SELECT topic_id, finished_below FROM spout_checkpoints WHERE partition_id = (`+s.engine.enter()+`)`,
+			enterArgs(state.id, claim, idle)...).Scan(&state.topicID, &state.finishedBelow)
+	}
 	if errors.Is(err, sql.ErrNoRows) {
 		err = rules.Fenced(claim)
 	}
@@ -190,8 +196,8 @@ func (s *Store) enter(ctx context.Context, tx *sql.Tx, claim spout.Claim, idle t
 }
 
 // enterArgs takes how long the transaction may sit idle, where 0 is for ever.
-func enterArgs(claim spout.Claim, idle time.Duration) []any {
-	return []any{claim.Group, claim.Topic, claim.Partition, claim.Token, min(idle.Milliseconds(), math.MaxInt32)}
+func enterArgs(id int64, claim spout.Claim, idle time.Duration) []any {
+	return []any{id, claim.Token, min(idle.Milliseconds(), math.MaxInt32)}
 }
 
 // differ reports whether two topic ids are both known, and of different topics.

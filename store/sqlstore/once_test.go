@@ -106,6 +106,21 @@ func TestARecreatedTopicInheritsNothing(t *testing.T) {
 	o.expect(2, 1)
 }
 
+func TestAnotherRecordAtAReusedOffsetRuns(t *testing.T) {
+	o := newOwner(t)
+	o.finish(5)
+	o.record.Value = []byte("written after the log was cut")
+	o.finish(5, 5)
+	o.expect(2, 1)
+}
+
+func TestTheFingerprintNeverChanges(t *testing.T) {
+	r := &spout.Record{Timestamp: time.UnixMilli(1700000000000), Key: []byte("ada"), Value: []byte("{}")}
+	if got := fingerprint(r); got != 3560663292135300346 {
+		t.Errorf("got %d: stored rows would no longer match their records", got)
+	}
+}
+
 func TestAFailureLeavesNothingBehind(t *testing.T) {
 	o := newOwner(t)
 	for _, failure := range []error{errors.New("no"), spout.ErrFiltered, spout.Permanent(errors.New("never"))} {
@@ -158,7 +173,7 @@ func TestAHandlerWithoutItsStoreSaysSo(t *testing.T) {
 func TestTheRowsBehindAStuckKeyArePrunedInBatches(t *testing.T) {
 	o := newOwner(t)
 	must(o.DB().Exec(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < $1)
-		INSERT INTO spout_finished SELECT id, i FROM n, spout_partitions`, 2*pruneBatch+10))
+		INSERT INTO spout_finished SELECT id, i, 0 FROM n, spout_partitions`, 2*pruneBatch+10))
 	for range 3 { // each deletes a batch at least
 		check(t, o.Save(o.ctx, o.claim, at(2*pruneBatch+6)))
 	}

@@ -3,6 +3,7 @@ package sqlstore
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"regexp"
@@ -58,14 +59,16 @@ func newPostgres(rest string) (engine, error) {
 
 func (postgres) name() string { return "postgres" }
 
-func (p postgres) pool() *sql.DB { return stdlib.OpenDB(*p.config) }
+func (p postgres) connector() driver.Connector { return stdlib.GetConnector(*p.config) }
+
+func (p postgres) handlerConnector() driver.Connector { return pipelining{p.connector()} }
 
 func (postgres) begin(ctx context.Context, conn *sql.Conn, level sql.IsolationLevel) (*sql.Tx, func(), error) {
 	tx, err := conn.BeginTx(ctx, &sql.TxOptions{Isolation: level})
 	return tx, func() {}, err
 }
 
-func (postgres) enter() string { return `SELECT spout_enter($1, $2, $3, $4, $5)` }
+func (postgres) enter() string { return `SELECT spout_enter($1, $2, $3)` }
 
 func (postgres) lockSchema(ctx context.Context, tx *sql.Tx) error {
 	_, err := tx.ExecContext(ctx, fmt.Sprintf(`SET LOCAL idle_in_transaction_session_timeout = %d; SELECT pg_advisory_xact_lock(%d)`,

@@ -48,7 +48,8 @@ func newSQLite(path string) (engine, error) {
 
 func (sqliteEngine) name() string { return "sqlite" }
 
-func (e sqliteEngine) pool() *sql.DB { return sql.OpenDB(e) }
+func (e sqliteEngine) connector() driver.Connector        { return e }
+func (e sqliteEngine) handlerConnector() driver.Connector { return e }
 
 // Driver and Connect make the engine a [driver.Connector].
 func (sqliteEngine) Driver() driver.Driver { return &sqlite.Driver{} }
@@ -66,14 +67,36 @@ func (e sqliteEngine) Connect(ctx context.Context) (driver.Conn, error) {
 }
 
 func (e sqliteEngine) begin(ctx context.Context, conn *sql.Conn, _ sql.IsolationLevel) (*sql.Tx, func(), error) {
+	return e.beginWithin(ctx, ctx, conn)
+}
+
+// beginWithin waits until patience ends for a transaction that lasts until ctx does.
+func (e sqliteEngine) beginWithin(ctx, patience context.Context, conn *sql.Conn) (*sql.Tx, func(), error) {
 	select {
 	case e.turn <- struct{}{}:
-	case <-ctx.Done():
-		return nil, nil, ctx.Err()
+	case <-patience.Done():
+		return nil, nil, patience.Err()
 	}
 	done := func() { <-e.turn }
-	tx, err := whileBusy(ctx, func() (*sql.Tx, error) { return conn.BeginTx(ctx, nil) })
+	tx, err := whileBusy(patience, func() (*sql.Tx, error) { return conn.BeginTx(ctx, nil) })
 	if err != nil {
+		done()
+		return nil, nil, err
+	}
+	return tx, done, nil
+}
+
+func (e sqliteEngine) beginWith(ctx context.Context, conn *sql.Conn, first *opening) (*sql.Tx, func(), error) {
+	tx, done, err := e.beginWithin(ctx, first.patience, conn)
+	if err != nil {
+		return nil, nil, err
+	}
+	result, err := tx.ExecContext(ctx, first.query, first.args...)
+	if err == nil {
+		first.rows, err = result.RowsAffected()
+	}
+	if err != nil {
+		_ = tx.Rollback()
 		done()
 		return nil, nil, err
 	}
@@ -97,7 +120,7 @@ func whileBusy[T any](ctx context.Context, try func() (T, error)) (T, error) {
 }
 
 func (sqliteEngine) enter() string {
-	return `SELECT id FROM spout_partitions WHERE group_name = $1 AND topic = $2 AND kafka_partition = $3 AND token = $4`
+	return `SELECT id FROM spout_partitions WHERE id = $1 AND token = $2`
 }
 
 func (sqliteEngine) lockSchema(context.Context, *sql.Tx) error         { return nil }

@@ -5,6 +5,7 @@ package sqlstore
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"strings"
@@ -31,7 +32,7 @@ type Store struct {
 	control, handlers, user *sql.DB
 	handlerLimit            *poolLimit
 	isolation               sql.IsolationLevel
-	claimed                 sync.Map // of spout.Claim without its token
+	claimed                 sync.Map // the id of each partition, by its spout.Claim without the token
 }
 
 var _ spout.Store = (*Store)(nil)
@@ -47,10 +48,14 @@ const (
 type engine interface {
 	// name is also the folder of its migrations.
 	name() string
-	pool() *sql.DB
+	connector() driver.Connector
+	// handlerConnector makes the connections that beginWith is given.
+	handlerConnector() driver.Connector
 	// begin starts a transaction that will write. Call done when it has ended.
 	begin(ctx context.Context, conn *sql.Conn, level sql.IsolationLevel) (tx *sql.Tx, done func(), err error)
-	// enter is a query, in $1 to $5 of [enterArgs], for the id of a partition whose
+	// beginWith is begin and a first statement.
+	beginWith(ctx context.Context, conn *sql.Conn, first *opening) (tx *sql.Tx, done func(), err error)
+	// enter is a query, in $1 to $3 of [enterArgs], for the id of a partition whose
 	// claim is the latest. No new claim returns until its transaction has ended.
 	enter() string
 	lockSchema(ctx context.Context, tx *sql.Tx) error
@@ -62,6 +67,17 @@ type engine interface {
 	classify(err error) trouble
 	// refusedCommit reports whether the error of a commit is the database saying no.
 	refusedCommit(err error) bool
+}
+
+// opening is the first statement of a handler's transaction.
+type opening struct {
+	// patience bounds the opening alone.
+	patience context.Context
+	level    sql.IsolationLevel
+	query    string
+	args     []any
+	// rows is set to how many it affected.
+	rows int64
 }
 
 // trouble is what an error says about the database.
@@ -108,7 +124,10 @@ func Open(ctx context.Context, url string, options Options) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("sql store: %w", err)
 	}
-	s := &Store{engine: e, control: e.pool(), handlers: e.pool(), user: e.pool(), isolation: options.Isolation}
+	s := &Store{
+		engine: e, isolation: options.Isolation,
+		control: sql.OpenDB(e.connector()), handlers: sql.OpenDB(e.handlerConnector()), user: sql.OpenDB(e.connector()),
+	}
 	resize(s.control, controlConnections)
 	s.handlerLimit = newPoolLimit(s.handlers, options.MaxTransactions)
 	if err := s.migrate(ctx); err != nil {

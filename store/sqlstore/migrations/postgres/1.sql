@@ -22,36 +22,31 @@ CREATE TABLE spout_checkpoints (
 CREATE TABLE spout_finished (
     partition_id  integer NOT NULL,
     record_offset bigint  NOT NULL,
+    fingerprint   bigint  NOT NULL,
     PRIMARY KEY (partition_id, record_offset)
 );
 
 -- Returns the partition's id if the token is the latest, and keeps a new claim
 -- from returning until the transaction has ended.
-CREATE FUNCTION spout_enter(of_group text, of_topic text, of_partition integer, with_token bigint, idle_ms bigint)
+CREATE FUNCTION spout_enter(partition_id integer, claim_token bigint, idle_ms bigint)
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
-    entered integer;
+    unused text; -- an assignment is much cheaper than PERFORM
 BEGIN
-    PERFORM set_config('idle_in_transaction_session_timeout', idle_ms::text, true);
+    unused := set_config('idle_in_transaction_session_timeout', idle_ms::text, true);
     -- A commit that a crash could undo must not be taken for a finished record.
     IF current_setting('synchronous_commit') = 'off' THEN
-        PERFORM set_config('synchronous_commit', 'on', true);
+        unused := set_config('synchronous_commit', 'on', true);
     END IF;
+    unused := pg_advisory_xact_lock_shared('spout_partitions'::regclass::integer, partition_id);
 
-    SELECT id INTO entered FROM spout_partitions
-    WHERE group_name = of_group AND topic = of_topic AND kafka_partition = of_partition AND token = with_token;
-    IF NOT FOUND THEN
-        RETURN NULL;
-    END IF;
-    PERFORM pg_advisory_xact_lock_shared('spout_partitions'::regclass::integer, entered);
-
-    -- The token may have changed before the lock was held. Above READ COMMITTED
-    -- only a row lock sees past the transaction's snapshot.
+    -- The token is read once the lock is held. Above READ COMMITTED only a row
+    -- lock sees past the transaction's snapshot.
     IF current_setting('transaction_isolation') = 'read committed' THEN
-        PERFORM FROM spout_partitions WHERE id = entered AND token = with_token;
+        PERFORM FROM spout_partitions WHERE id = partition_id AND token = claim_token;
     ELSE
-        PERFORM FROM spout_partitions WHERE id = entered AND token = with_token FOR SHARE;
+        PERFORM FROM spout_partitions WHERE id = partition_id AND token = claim_token FOR SHARE;
     END IF;
-    RETURN CASE WHEN FOUND THEN entered END;
+    RETURN CASE WHEN FOUND THEN partition_id END;
 END
 $$;

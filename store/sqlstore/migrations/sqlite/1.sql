@@ -20,5 +20,6 @@ CREATE TABLE spout_checkpoints (
 CREATE TABLE spout_finished (
     partition_id  INTEGER NOT NULL,
     record_offset INTEGER NOT NULL,
+    fingerprint   INTEGER NOT NULL,
     PRIMARY KEY (partition_id, record_offset)
 ) STRICT, WITHOUT ROWID;
