@@ -8,9 +8,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/spout/spout/internal/checkpoint"
+	"github.com/spout/spout/internal/parallelconsumer"
 )
 
-// This file is the only one that reads or writes stored commits.
+// This file is the only one that reads or writes Kafka's commits.
 
 // Commit is what a group has stored for one partition.
 type Commit struct {
@@ -29,6 +32,8 @@ type Commit struct {
 	// exact marks a commit that a group really had. It is restored as it was,
 	// where a bare offset would be clamped to the log.
 	exact bool
+	// startedOver is a store's spout.Checkpoint.StartedOver.
+	startedOver string
 	// line is the commit's line in a CSV file.
 	line int
 }
@@ -39,6 +44,19 @@ func noCommit(group string, tp TopicPartition) Commit {
 
 func (c Commit) sameValue(other Commit) bool {
 	return c.Offset == other.Offset && c.Metadata == other.Metadata
+}
+
+func (c Commit) scope() checkpoint.Scope {
+	return checkpoint.Scope{TopicID: c.topicID, Partition: c.Partition}
+}
+
+// decode reads Spout's checkpoint or Parallel Consumer's map.
+func (c Commit) decode() (checkpoint.Checkpoint, error) {
+	if cp, ok := parallelconsumer.Decode(c.Metadata, c.Offset); ok {
+		cp.LeaderEpoch = c.LeaderEpoch
+		return cp, nil
+	}
+	return checkpoint.Decode(c.Metadata, c.scope(), c.Offset)
 }
 
 // storedCommits is one group's commits, or why they could not be read.

@@ -28,6 +28,11 @@ type Group struct {
 	At time.Time
 	// Err says why the group could not be described; see [ErrGroupNotFound].
 	Err error
+
+	// With a store: what it could not read, the group's commits in Kafka, and a label that it has started over with.
+	damage      error
+	mirror      map[TopicPartition]Commit
+	startedOver string
 }
 
 // Partition is a group's position in one partition. Counts are differences of
@@ -41,8 +46,8 @@ type Partition struct {
 	// Lag is End minus Offset, as Kafka's tools count it, but never below 0.
 	// It is None if either is unknown.
 	Lag int64
-	// Unfinished is the part of Lag that a Spout group has yet to finish. It is
-	// None if the commit carries no valid checkpoint.
+	// Unfinished is the part of Lag that a group on Spout or Parallel Consumer has
+	// yet to finish. It is None if the commit carries no valid checkpoint.
 	Unfinished int64
 	// Oldest is the timestamp of the first record that waits. It is zero if none
 	// does, and until [Admin.LoadTimeLag] sets it.
@@ -115,6 +120,9 @@ func (a *Admin) DescribeMany(ctx context.Context, names []string) ([]Group, erro
 	groups := make([]Group, len(names))
 	for i, name := range names {
 		groups[i] = *described[name]
+		if damage := groups[i].damage; damage != nil {
+			groups[i].Err, groups[i].Partitions = damage, nil
+		}
 		if groups[i].Err == nil && !groups[i].exists() {
 			groups[i].Err = groupNotFound(name)
 		}
@@ -154,7 +162,10 @@ func (a *Admin) loadGroupsOnce(ctx context.Context, names []string) map[string]*
 	reachable := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return groups[name].Err != nil })
 	for name, stored := range a.loadCommits(ctx, reachable...) {
 		g := groups[name]
-		if g.Err = stored.err; g.Err == nil {
+		if g.Err = stored.err; g.Err == nil && a.store != nil {
+			stored.commits, g.Err = a.loadStored(ctx, g, stored.commits)
+		}
+		if g.Err == nil {
 			g.Partitions = joinOwners(g, stored.commits)
 		}
 	}
@@ -204,7 +215,7 @@ func checkpointOf(c Commit, logEnd int64) (*checkpoint.Checkpoint, error) {
 	if c.Offset == None || c.Metadata == "" {
 		return nil, nil
 	}
-	cp, err := checkpoint.Decode(c.Metadata, checkpoint.Scope{TopicID: c.topicID, Partition: c.Partition}, c.Offset)
+	cp, err := c.decode()
 	switch {
 	case errors.Is(err, checkpoint.ErrForeign):
 		return nil, nil

@@ -1,6 +1,7 @@
 // Package offsets inspects and changes the committed offsets of Kafka consumer
 // groups, whichever client the groups use. For groups that run Spout it also
 // reads their checkpoints, and keeps them through a copy or an undo.
+// [Admin.WithStore] does the same for checkpoints that are kept outside Kafka.
 //
 // Every change takes two steps. A Plan method works out what would happen and
 // changes nothing; [Admin.Apply] carries the plan out. [Plan.Undo] gives the
@@ -14,6 +15,8 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/spout/spout"
 )
 
 // None stands for an offset or a count that does not exist or is not known.
@@ -22,6 +25,9 @@ const None = -1
 // Admin works on the consumer groups of one cluster. It is safe for concurrent use.
 type Admin struct {
 	client *kgo.Client
+	// store is nil if the commits are Kafka's.
+	store   spout.Store
+	mirrors bool
 }
 
 // New returns an Admin that sends its requests through client, which should

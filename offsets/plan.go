@@ -1,6 +1,7 @@
 package offsets
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,11 @@ type Plan struct {
 	Creates, Deletes bool
 	// Changes are sorted by topic and partition.
 	Changes []Change
+	// Damage says what a store could not read. A partition that it affects has no
+	// commit in Change.From, and is whole again once the plan has given it one.
+	Damage error
+
+	coordinator int32
 }
 
 // Change is what a [Plan] does to one partition.
@@ -38,6 +44,14 @@ type Change struct {
 	Estimated bool
 	// DropsCheckpoint is set if the group will forget records finished above its commit.
 	DropsCheckpoint bool
+	// Forgotten counts the finished records that a copied checkpoint had no room
+	// for in Kafka. They will be delivered again.
+	Forgotten int64
+
+	// moved marks a position that was chosen, even if it is the present one.
+	moved bool
+	// mirrored is Kafka's commit where the store has none.
+	mirrored *Commit
 }
 
 // Clamp is the reason why a target was moved.
@@ -49,6 +63,8 @@ const (
 	BeforeStart     Clamp = "before-start"
 	PastEnd         Clamp = "past-end"
 	AfterLastRecord Clamp = "after-last-record"
+	// NotRemovable is the start of the log, in place of removing a checkpoint from a store.
+	NotRemovable Clamp = "not-removable"
 )
 
 // Commits returns the commits that the plan stores.
@@ -61,11 +77,12 @@ func (p *Plan) Commits() []Commit {
 }
 
 // Undo returns the commits that the plan replaces, checkpoints included. Give
-// them to [Admin.PlanImport], or keep them with [WriteSnapshot].
+// them to [Admin.PlanImport], or keep them with [WriteSnapshot]. Where a store has
+// nothing that it can read, the commit is that of its mirror in Kafka.
 func (p *Plan) Undo() []Commit {
 	commits := make([]Commit, len(p.Changes))
 	for i, c := range p.Changes {
-		commits[i] = c.From
+		commits[i] = *cmp.Or(c.mirrored, &c.From)
 	}
 	return commits
 }
@@ -76,7 +93,29 @@ const rollbackTime = 30 * time.Second
 // Apply carries out a plan. It changes nothing if the group has become active
 // ([*ActiveGroupError]) or has committed since ([ErrStalePlan]). If Kafka
 // refuses some partitions, Apply puts the others back as they were.
+//
+// In a store it claims each partition first, which stops a consumer that has
+// fixed partitions and so is no member. See also [ErrMirrorBehind].
 func (a *Admin) Apply(ctx context.Context, plan *Plan) error {
+	err := a.checkCurrent(ctx, plan)
+	if err != nil {
+		return err
+	}
+	if a.store != nil {
+		return a.applyToStore(ctx, plan)
+	}
+	if plan.Deletes {
+		err = a.removeGroup(ctx, plan.Group)
+	} else {
+		err = a.storeCommits(ctx, plan.Group, plan.Commits())
+	}
+	if err != nil {
+		return a.rollBack(ctx, plan, err)
+	}
+	return nil
+}
+
+func (a *Admin) checkCurrent(ctx context.Context, plan *Plan) error {
 	g, err := a.loadGroup(ctx, plan.Group)
 	if err != nil {
 		return err
@@ -86,14 +125,6 @@ func (a *Admin) Apply(ctx context.Context, plan *Plan) error {
 	}
 	if len(plan.differences(g)) > 0 || plan.Deletes && plan.leavesCommits(g) {
 		return fmt.Errorf("group %q: %w: something still commits for it", plan.Group, ErrStalePlan)
-	}
-	if plan.Deletes {
-		err = a.removeGroup(ctx, plan.Group)
-	} else {
-		err = a.storeCommits(ctx, plan.Group, plan.Commits())
-	}
-	if err != nil {
-		return a.rollBack(ctx, plan, err)
 	}
 	return nil
 }

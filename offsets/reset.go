@@ -61,7 +61,10 @@ func (a *Admin) PlanReset(ctx context.Context, group string, to Target, scope ..
 	if err != nil {
 		return nil, err
 	}
-	if len(scope) == 0 && len(g.Partitions) == 0 {
+	if len(scope) == 0 && g.damage != nil {
+		return nil, fmt.Errorf("%w; name the topics to reset", g.damage)
+	}
+	if len(scope) == 0 && len(g.committed()) == 0 {
 		return nil, fmt.Errorf("group %q has no committed offsets: name the topics to reset", group)
 	}
 	partitions, l, err := a.resolveScope(ctx, g, scope)
@@ -73,6 +76,9 @@ func (a *Admin) PlanReset(ctx context.Context, group string, to Target, scope ..
 		atTime = a.listOffsets(ctx, l, partitions, to.value, readUncommitted)
 	}
 	return a.plan(ctx, g, l, partitions, func(c *Change) error {
+		if g.damage != nil && c.From.Offset == None && (to.kind == targetCurrent || to.kind == targetShift) {
+			return fmt.Errorf("%w; choose a target that does not depend on the present offset", g.damage)
+		}
 		return c.aim(to, atTime[c.TopicPartition])
 	})
 }
@@ -110,7 +116,7 @@ func (c *Change) aim(to Target, atTime listedOffset) error {
 
 // moveTo stores a bare offset, as Kafka's tool does, so everything from there on is delivered.
 func (c *Change) moveTo(offset int64) {
-	c.Asked = offset
+	c.Asked, c.moved = offset, true
 	switch {
 	case offset < c.Start:
 		offset, c.Clamp = c.Start, BeforeStart
@@ -141,49 +147,8 @@ func (a *Admin) PlanImport(ctx context.Context, group string, commits []Commit) 
 	if err != nil {
 		return nil, err
 	}
-	plan.Deletes = g.exists() && !plan.leavesCommits(g)
+	plan.Deletes = a.store == nil && g.exists() && !plan.leavesCommits(g)
 	return plan, nil
-}
-
-// PlanCopy plans to give group "to" the commits and checkpoints that group
-// "from" has in scope; an empty scope is all of them. On the topics copied, "to"
-// loses the commits that "from" lacks. Only "to" must be inactive.
-func (a *Admin) PlanCopy(ctx context.Context, from, to string, scope ...Selection) (*Plan, error) {
-	if from == to {
-		return nil, fmt.Errorf("cannot copy group %q onto itself", from)
-	}
-	source, err := a.loadGroup(ctx, from)
-	if err != nil {
-		return nil, err
-	}
-	if !source.exists() {
-		return nil, groupNotFound(from)
-	}
-	var commits []Commit
-	copied := map[string]bool{}
-	for _, tp := range source.committed() {
-		if selects(scope, tp) {
-			commits, copied[tp.Topic] = append(commits, source.commit(tp)), true
-		}
-	}
-	for _, s := range scope {
-		if !copied[s.Topic] {
-			return nil, fmt.Errorf("group %q has no committed offsets to copy on topic %q", from, s.Topic)
-		}
-	}
-	if len(commits) == 0 {
-		return nil, fmt.Errorf("group %q has no committed offsets to copy", from)
-	}
-	g, err := a.loadInactiveGroup(ctx, to)
-	if err != nil {
-		return nil, err
-	}
-	for _, tp := range g.committed() {
-		if copied[tp.Topic] && selects(scope, tp) && source.commit(tp).Offset == None {
-			commits = append(commits, noCommit(to, tp))
-		}
-	}
-	return a.planCommits(ctx, g, commits)
 }
 
 func (a *Admin) planCommits(ctx context.Context, g *Group, commits []Commit) (*Plan, error) {
@@ -216,6 +181,7 @@ func (a *Admin) planCommits(ctx context.Context, g *Group, commits []Commit) (*P
 		if want.exact || c.Clamp == NotClamped && want.Metadata != "" {
 			c.To.Offset, c.To.LeaderEpoch, c.To.Metadata = want.Offset, want.LeaderEpoch, want.Metadata
 		}
+		c.To.startedOver = want.startedOver
 		return nil
 	})
 }
@@ -223,6 +189,9 @@ func (a *Admin) planCommits(ctx context.Context, g *Group, commits []Commit) (*P
 // PlanDelete plans to remove a group's commits in scope, or with an empty scope
 // the whole group. An active group can only lose topics that it does not read.
 func (a *Admin) PlanDelete(ctx context.Context, group string, scope ...Selection) (*Plan, error) {
+	if a.store != nil {
+		return nil, errors.New("a store cannot delete checkpoints: reset them, or remove them with the store's own tools")
+	}
 	g, err := a.loadGroup(ctx, group)
 	if err != nil {
 		return nil, err
@@ -266,7 +235,7 @@ func (a *Admin) resolveScope(ctx context.Context, g *Group, scope []Selection) (
 // plan makes a change for each partition, and has aim choose its new commit.
 func (a *Admin) plan(ctx context.Context, g *Group, l layout, partitions []TopicPartition, aim func(*Change) error) (*Plan, error) {
 	logs := a.loadBounds(ctx, l, partitions)
-	plan := &Plan{Group: g.Name}
+	plan := &Plan{Group: g.Name, Damage: g.damage, coordinator: g.Coordinator.ID}
 	for _, tp := range partitions {
 		if err := logs[tp].err; err != nil {
 			return nil, err
@@ -274,6 +243,9 @@ func (a *Admin) plan(ctx context.Context, g *Group, l layout, partitions []Topic
 		c := newChange(g, l, tp, logs[tp])
 		if err := aim(&c); err != nil {
 			return nil, err
+		}
+		if a.store != nil {
+			c.suitStore(g)
 		}
 		if c.Clamp == NotClamped {
 			c.Asked = c.To.Offset

@@ -17,6 +17,9 @@ type changer struct {
 	app      *cmdutil.App
 	execute  bool
 	undoFile string
+	place    shared.Place
+	// summarize, if set, replaces the sentence about each plan.
+	summarize func(plan *offsets.Plan, done bool) string
 	// export, if set, replaces the preview on stdout.
 	export func([]*offsets.Plan) error
 }
@@ -46,6 +49,11 @@ func (c *changer) run(ctx context.Context, admin *offsets.Admin, groups []string
 	if err := errors.Join(refusals...); err != nil {
 		return err
 	}
+	for _, plan := range plans {
+		if plan.Damage != nil {
+			c.app.Warnf("%s; only the partitions that this change covers become whole", plan.Damage)
+		}
+	}
 	if !c.execute {
 		if err := c.show(plans, shared.Undo{}); err != nil {
 			return err
@@ -54,12 +62,14 @@ func (c *changer) run(ctx context.Context, admin *offsets.Admin, groups []string
 		return nil
 	}
 
-	undo, err := shared.SaveUndo(c.app, c.undoFile, plans)
+	undo, err := shared.SaveUndo(c.app, c.undoFile, c.place, plans)
 	if err != nil {
 		return fmt.Errorf("nothing was changed, because the undo file could not be saved: %w; choose another with --undo-file", err)
 	}
 	for i, plan := range plans {
-		if err := admin.Apply(ctx, plan); err != nil {
+		if err := admin.Apply(ctx, plan); errors.Is(err, offsets.ErrMirrorBehind) {
+			c.app.Warnf("%s", err)
+		} else if err != nil {
 			if undo.File != "" {
 				c.app.Notef("Changed %d of %s. The offsets from before are in %s.", i, cmdutil.Count(len(plans), "group"), undo.File)
 			}
@@ -87,8 +97,11 @@ func (c *changer) show(plans []*offsets.Plan, undo shared.Undo) error {
 	if len(plans) == 0 {
 		c.app.Notef("No groups.")
 	}
+	if c.summarize == nil {
+		c.summarize = summarize
+	}
 	for _, plan := range plans {
-		say("%s", summarize(plan, c.execute))
+		say("%s", c.summarize(plan, c.execute))
 	}
 	if undo.File != "" {
 		say("To undo: %s", undo.Command)
@@ -120,11 +133,14 @@ outside the log is moved to its nearer end. A group that does not exist is creat
 			if err := reset.Prepare(app, &groups); err != nil {
 				return err
 			}
+			if err := c.place.CheckChoice(groups.All && !cmd.Flags().Changed("from-file")); err != nil {
+				return err
+			}
 			if c.execute = reset.Execute; reset.Export {
 				c.export = func(plans []*offsets.Plan) error { return shared.ExportCSV(app, plans, groups.Several()) }
 			}
 			ctx := cmd.Context()
-			return shared.WithAdmin(ctx, app, func(admin *offsets.Admin) error {
+			return c.place.WithAdmin(ctx, app, func(admin *offsets.Admin) error {
 				names, err := reset.Groups(ctx, app, admin, &groups)
 				if err != nil {
 					return err
@@ -135,6 +151,7 @@ outside the log is moved to its nearer end. A group that does not exist is creat
 	}
 	groups.AddFlags(cmd, app)
 	reset.AddFlags(cmd, app)
+	c.place.AddFlags(cmd)
 	c.addUndoFlag(cmd)
 	return cmd
 }
@@ -158,13 +175,14 @@ members, and is created if it does not exist.`,
 				return err
 			}
 			ctx := cmd.Context()
-			return shared.WithAdmin(ctx, app, func(admin *offsets.Admin) error {
+			return c.place.WithAdmin(ctx, app, func(admin *offsets.Admin) error {
 				return c.run(ctx, admin, args[1:], func(to string) (*offsets.Plan, error) { return admin.PlanCopy(ctx, args[0], to, scope...) })
 			})
 		},
 	}
 	cmd.Flags().StringArrayVar(&topics, "topic", nil, "copy only this `TOPIC` or TOPIC:0,1,2; repeatable")
 	app.CompleteTopicFlag(cmd, "topic")
+	c.place.AddFlags(cmd)
 	c.addFlags(cmd)
 	return cmd
 }

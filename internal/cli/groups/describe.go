@@ -24,6 +24,7 @@ const (
 type describer struct {
 	app      *cmdutil.App
 	groups   shared.GroupChoice
+	place    shared.Place
 	watch    bool
 	interval time.Duration
 	timeLag  bool
@@ -52,10 +53,14 @@ waits. --watch adds rates over the last 30 seconds, and the time to catch up.`,
 			if d.interval < shortestInterval {
 				return cmdutil.Usagef("--interval must be %s or more", shortestInterval)
 			}
-			return shared.WithAdmin(cmd.Context(), app, func(admin *offsets.Admin) error { return d.run(cmd.Context(), admin) })
+			if err := cmp.Or(d.place.CheckChoice(d.groups.All), d.place.URL.CheckExists("store")); err != nil {
+				return err
+			}
+			return d.place.WithAdmin(cmd.Context(), app, func(admin *offsets.Admin) error { return d.run(cmd.Context(), admin) })
 		},
 	}
 	d.groups.AddFlags(cmd, app)
+	d.place.AddFlags(cmd)
 	cmd.Flags().BoolVarP(&d.watch, "watch", "w", false, "describe again and again, with rates, until interrupted")
 	cmd.Flags().DurationVar(&d.interval, "interval", 2*time.Second, "pause between descriptions with --watch")
 	cmd.Flags().BoolVar(&d.timeLag, "time-lag", true, "fetch a record of each partition to tell the lag in time")

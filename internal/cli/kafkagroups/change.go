@@ -30,7 +30,7 @@ func (c *command) change(ctx context.Context, admin *offsets.Admin, groups []str
 	if !execute {
 		return planned, cmp.Or(ctx.Err(), outcome)
 	}
-	undo, err := shared.SaveUndo(c.app, "", planned)
+	undo, err := shared.SaveUndo(c.app, "", shared.Place{}, planned)
 	if err != nil {
 		// A script that runs on a read-only disk must keep working.
 		c.app.Warnf("going on without an undo file: %s; set SPOUT_UNDO_DIR to a folder that can be written", err)

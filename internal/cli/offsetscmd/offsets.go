@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/spout/spout/internal/cli/cmdutil"
+	"github.com/spout/spout/internal/cli/groups"
 	"github.com/spout/spout/internal/cli/groups/shared"
 	"github.com/spout/spout/offsets"
 )
@@ -15,11 +16,12 @@ import (
 func New(app *cmdutil.App) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "offsets",
-		Short: "Find and read a group's records in __consumer_offsets",
+		Short: "Read __consumer_offsets, and copy offsets between stores",
 		Example: `  spout offsets locate billing
-  spout offsets log billing --rewinds`,
+  spout offsets log billing --rewinds
+  spout offsets copy billing --from kafka --to sqlite:offsets.db`,
 	}
-	cmd.AddCommand(newLocate(app), newLog(app))
+	cmd.AddCommand(newLocate(app), newLog(app), groups.NewStoreCopy(app))
 	return cmd
 }
 
@@ -34,13 +36,13 @@ partition count, so the group need not exist.`,
 		Example: `  spout offsets locate billing
   spout offsets locate billing shipping --json`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			groups := shared.Distinct(args, named)
-			if len(groups) == 0 || groups[0] == "" {
+			names := shared.Distinct(args, named)
+			if len(names) == 0 || names[0] == "" {
 				return cmdutil.Usagef("name the group")
 			}
 			return shared.WithAdmin(cmd.Context(), app, func(admin *offsets.Admin) error {
-				locations := make([]offsets.Location, len(groups))
-				for i, group := range groups {
+				locations := make([]offsets.Location, len(names))
+				for i, group := range names {
 					var err error
 					if locations[i], err = admin.Locate(cmd.Context(), group); err != nil {
 						return err

@@ -3,7 +3,10 @@ package storeurl
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -47,6 +50,19 @@ func (u URL) Args(app *cmdutil.App) []string {
 		return nil
 	}
 	return []string{"--store", u.String()}
+}
+
+// CheckExists keeps a command that only reads from creating a store at a mistyped path.
+func (u URL) CheckExists(flag string) error {
+	scheme, path, _ := strings.Cut(string(u), ":")
+	if !strings.EqualFold(scheme, "file") && !strings.EqualFold(scheme, "sqlite") {
+		return nil
+	}
+	path = strings.TrimPrefix(path, "//")
+	if _, err := os.Stat(path); path != "" && errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("--%s: there is no store at %s", flag, path)
+	}
+	return nil
 }
 
 // Open connects to the store, which is nil for Kafka. The caller calls release.

@@ -35,8 +35,12 @@ func (r report) fixes() []fix {
 	if blocked := r.with(offsets.CauseOpenTransaction); len(blocked) > 0 {
 		fixes = append(fixes, r.transactionFix(blocked[0].Partition))
 	}
+	if missing := r.with(offsets.CauseNoCommit); len(missing) > 0 && !r.place.URL.IsKafka() && !r.Group.Active() {
+		fixes = append(fixes, r.suggest("Check that this is the group's store. If it is new or has lost checkpoints, preview bringing Kafka's over:",
+			slices.Concat([]string{"offsets", "copy", r.group(), "--from", "kafka", "--to", r.place.URL.String()}, topicFlags(missing))...))
+	}
 	fixes = append(fixes, r.rangeFixes()...)
-	if unassigned := r.with(offsets.CauseUnassigned); len(unassigned) > 0 {
+	if unassigned := r.with(offsets.CauseUnassigned); len(unassigned) > 0 && r.place.URL.IsKafka() {
 		fixes = append(fixes, r.suggest("Subscribe a member to the topic. If the group no longer needs it, preview deleting its offsets:",
 			slices.Concat([]string{"groups", "delete", r.group()}, topicFlags(unassigned))...))
 	}
@@ -100,7 +104,7 @@ func (r report) suggest(advice string, args ...string) fix {
 func (r report) group() string { return shared.GroupArgument(r.Group.Name) }
 
 func (r report) watch(advice string) fix {
-	return r.suggest(advice, "groups", "describe", r.group(), "--watch")
+	return r.suggest(advice, append([]string{"groups", "describe", r.group(), "--watch"}, r.place.Args(r.app)...)...)
 }
 
 // reset completes the last sentence of advice.
@@ -108,7 +112,7 @@ func (r report) reset(advice string, findings []offsets.Finding, target ...strin
 	if r.Group.Active() {
 		advice += "stop the group and "
 	}
-	return r.suggest(advice+"preview:", slices.Concat([]string{"groups", "reset", r.group()}, topicFlags(findings), target)...)
+	return r.suggest(advice+"preview:", slices.Concat([]string{"groups", "reset", r.group()}, topicFlags(findings), target, r.place.Args(r.app))...)
 }
 
 func (r report) adviceToWatch() string {

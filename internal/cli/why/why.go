@@ -21,6 +21,7 @@ const (
 // New returns the command.
 func New(app *cmdutil.App) *cobra.Command {
 	var named []string
+	var place shared.Place
 	cmd := &cobra.Command{
 		Use:   "why GROUP",
 		Short: "Say why a group is behind, and what to do about it",
@@ -28,8 +29,8 @@ func New(app *cmdutil.App) *cobra.Command {
 waits on an open transaction, or simply has a backlog. For a Spout group, show
 each failing record with its key, attempts, error and value.
 
-This reads Kafka only, and changes nothing. The safest fix comes first, and a
-suggested command that changes offsets shows a preview until you add --execute.`,
+This reads Kafka and --store, and changes nothing. The safest fix comes first, and
+a suggested command that changes offsets shows a preview until you add --execute.`,
 		Example: `  spout why billing
   spout why billing --json`,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -37,7 +38,10 @@ suggested command that changes offsets shows a preview until you add --execute.`
 			if err != nil {
 				return err
 			}
-			return shared.WithAdmin(cmd.Context(), app, func(admin *offsets.Admin) error {
+			if err := place.URL.CheckExists("store"); err != nil {
+				return err
+			}
+			return place.WithAdmin(cmd.Context(), app, func(admin *offsets.Admin) error {
 				d, err := admin.Why(cmd.Context(), group)
 				if err != nil {
 					return err
@@ -45,7 +49,7 @@ suggested command that changes offsets shows a preview until you add --execute.`
 				if d.ReadErr != nil {
 					app.Warnf("some keys and values are missing: %s", d.ReadErr)
 				}
-				r := report{app: app, Diagnosis: d}
+				r := report{app: app, place: place, Diagnosis: d}
 				if app.JSON {
 					return app.PrintJSON(r.json())
 				}
@@ -54,11 +58,13 @@ suggested command that changes offsets shows a preview until you add --execute.`
 		},
 	}
 	shared.GroupFlag(cmd, app, &named, "the `GROUP`, in place of the argument")
+	place.AddFlags(cmd)
 	return cmd
 }
 
 type report struct {
-	app *cmdutil.App
+	app   *cmdutil.App
+	place shared.Place
 	offsets.Diagnosis
 }
 
@@ -206,9 +212,15 @@ func (r report) explain(f offsets.Finding) string {
 	case offsets.CauseBadCheckpoint:
 		return fmt.Sprintf("%s: %s. A restart reads everything from offset %d on.", p.Label(), f.Err, p.Offset)
 	case offsets.CauseFullCheckpoint:
+		if !r.place.URL.IsKafka() {
+			return p.Label() + " has a full checkpoint: fewer records are unfinished than it shows, and a restart would repeat some."
+		}
 		return fmt.Sprintf("%s has a full checkpoint: fewer records are unfinished than it shows, and a restart would repeat some. "+
 			"Raising the brokers' offset.metadata.max.bytes gives it room.", p.Label())
 	case offsets.CauseNoCommit:
+		if !r.place.URL.IsKafka() {
+			return fmt.Sprintf("%s has no checkpoint in the store, so its lag is unknown. The log has %s.", p.Label(), cmdutil.Count(p.End-p.Start, "record"))
+		}
 		return fmt.Sprintf("%s is assigned but has no commit, so its lag is unknown. The log has %s.", p.Label(), cmdutil.Count(p.End-p.Start, "record"))
 	case offsets.CauseOnlyMarkers:
 		return fmt.Sprintf("%s has nothing left to read: its lag of %d is transaction markers and aborted records.", p.Label(), p.Lag)

@@ -83,6 +83,8 @@ func ClampNote(c offsets.Change) string {
 		return fmt.Sprintf("clamped: %d is past the end of the log", c.Asked)
 	case offsets.AfterLastRecord:
 		return "clamped to the end: no record at or after that time"
+	case offsets.NotRemovable:
+		return "moved to the start: a store cannot remove a checkpoint"
 	}
 	return ""
 }

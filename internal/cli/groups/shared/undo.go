@@ -20,7 +20,7 @@ type Undo struct {
 
 // SaveUndo writes what the plans replace to a new file, and syncs it. With an
 // empty path, it picks a name in the user's state folder.
-func SaveUndo(app *cmdutil.App, path string, plans []*offsets.Plan) (Undo, error) {
+func SaveUndo(app *cmdutil.App, path string, place Place, plans []*offsets.Plan) (Undo, error) {
 	var commits []offsets.Commit
 	var groups []string
 	for _, plan := range plans {
@@ -46,7 +46,8 @@ func SaveUndo(app *cmdutil.App, path string, plans []*offsets.Plan) (Undo, error
 	if len(groups) == 1 {
 		which = GroupArgument(groups[0])
 	}
-	return Undo{File: path, Command: app.CommandLine("groups", "reset", which, "--from-file", path, "--execute")}, nil
+	args := append([]string{"groups", "reset", which, "--from-file", path, "--execute"}, place.Args(app)...)
+	return Undo{File: path, Command: app.CommandLine(args...)}, nil
 }
 
 // GroupArgument names a group in a command to paste, even one that looks like a flag.

@@ -1,0 +1,126 @@
+package offsets
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/spout/spout"
+	"github.com/spout/spout/internal/checkpoint"
+)
+
+// PlanCopy plans to give group "to" the commits and checkpoints that group
+// "from" has in scope; an empty scope is all of them. On the topics copied, "to"
+// loses the commits that "from" lacks. Only "to" must be inactive.
+func (a *Admin) PlanCopy(ctx context.Context, from, to string, scope ...Selection) (*Plan, error) {
+	return a.PlanCopyFrom(ctx, a, from, to, scope...)
+}
+
+// PlanCopyFrom is [Admin.PlanCopy] between two places that keep checkpoints, so
+// the groups may have one name. Both Admins must be of the same cluster; see
+// [Admin.WithStore]. A checkpoint too large for Kafka is cut to fit, and
+// [Change.Forgotten] says what that costs.
+func (a *Admin) PlanCopyFrom(ctx context.Context, source *Admin, from, to string, scope ...Selection) (*Plan, error) {
+	if from == to && (source == a || source.store == nil && a.store == nil) {
+		return nil, fmt.Errorf("cannot copy group %q onto itself", from)
+	}
+	commits, err := source.commitsToCopy(ctx, from, scope)
+	if err != nil {
+		return nil, err
+	}
+	g, err := a.loadInactiveGroup(ctx, to)
+	if err != nil {
+		return nil, err
+	}
+	topics, copied := map[string]bool{}, map[TopicPartition]bool{}
+	for _, c := range commits {
+		topics[c.Topic], copied[c.TopicPartition] = true, true
+	}
+	for _, tp := range g.committed() {
+		if topics[tp.Topic] && selects(scope, tp) && !copied[tp] {
+			commits = append(commits, noCommit(to, tp))
+		}
+	}
+	plan, err := a.planCommits(ctx, g, commits)
+	if err == nil && source.store != nil && a.store == nil {
+		limit := a.metadataLimit(ctx, plan.coordinator)
+		for i := range plan.Changes {
+			plan.Changes[i].fit(limit)
+		}
+	}
+	return plan, err
+}
+
+func (a *Admin) commitsToCopy(ctx context.Context, group string, scope []Selection) ([]Commit, error) {
+	g, err := a.loadGroup(ctx, group)
+	switch {
+	case err != nil:
+		return nil, err
+	case g.damage != nil:
+		return nil, g.damage
+	case !g.exists() && a.store == nil:
+		return nil, groupNotFound(group)
+	}
+	var commits []Commit
+	topics := map[string]bool{}
+	for _, tp := range g.committed() {
+		if selects(scope, tp) {
+			commits, topics[tp.Topic] = append(commits, g.commit(tp)), true
+		}
+	}
+	for _, s := range scope {
+		if !topics[s.Topic] {
+			return nil, fmt.Errorf("group %q has no committed offsets to copy on topic %q", group, s.Topic)
+		}
+	}
+	if len(commits) == 0 {
+		return nil, fmt.Errorf("group %q has no committed offsets to copy", group)
+	}
+	return commits, nil
+}
+
+// metadataLimit is a broker's offset.metadata.max.bytes, or the default if it will not say.
+func (a *Admin) metadataLimit(ctx context.Context, broker int32) int {
+	described, _ := kadm.NewClient(a.client).DescribeBrokerConfigs(ctx, broker)
+	for _, resource := range described {
+		for _, config := range resource.Configs {
+			if limit, err := strconv.Atoi(config.MaybeValue()); err == nil && config.Key == "offset.metadata.max.bytes" {
+				return min(limit, checkpoint.MaxLimit)
+			}
+		}
+	}
+	return checkpoint.DefaultLimit
+}
+
+func (c *Change) fit(limit int) {
+	whole := c.To
+	if c.To = whole.fitted(limit); !c.To.sameValue(whole) {
+		c.Forgotten = max(openAt(c.To, c.Start, c.End).size()-openAt(whole, c.Start, c.End).size(), 0)
+		c.countEffect()
+	}
+}
+
+// fitted returns the commit with at most limit bytes of metadata. It can only cause repeats.
+func (c Commit) fitted(limit int) Commit {
+	if len(c.Metadata) <= limit {
+		return c
+	}
+	cp, err := c.decode()
+	if c.Metadata = ""; err == nil {
+		encoded := checkpoint.Encode(cp, c.scope(), limit)
+		c.Offset, c.Metadata = encoded.Offset, encoded.Metadata
+	}
+	return c
+}
+
+// storable leaves out another client's metadata if a store would refuse it. A checkpoint always passes.
+func (c Commit) storable() Commit {
+	if len(c.Metadata) > spout.MaxStoredMetadata || strings.ContainsFunc(c.Metadata, func(r rune) bool { return r == 0 || r > unicode.MaxASCII }) {
+		c.Metadata = ""
+	}
+	return c
+}
