@@ -9,10 +9,21 @@ import (
 // attemptContext is the context of one attempt. It becomes a real context, with
 // its timer, only if the handler asks for Done: most fast handlers never do.
 type attemptContext struct {
+	*attemptScope
+	real atomic.Pointer[cancelable]
+}
+
+// attemptScope is what the attempts of one run and partition have in common.
+type attemptScope struct {
 	parent   context.Context
 	deadline time.Time // zero if there is none
-	outputs  *emitter  // nil unless Config.ExactlyOnce
-	real     atomic.Pointer[cancelable]
+}
+
+func (j *job) scope(deadline time.Time) *attemptScope {
+	if j.outputs != nil {
+		return &attemptScope{context.WithValue(j.lease.handlers, emitterKey{}, j.outputs), deadline}
+	}
+	return &attemptScope{j.lease.handlers, deadline}
 }
 
 type cancelable struct {
@@ -26,10 +37,6 @@ var ended = func() *cancelable {
 	cancel()
 	return &cancelable{ctx, cancel}
 }()
-
-func (a *attemptContext) begin(j *job, deadline time.Time) {
-	a.parent, a.deadline, a.outputs = j.lease.handlers, deadline, j.outputs
-}
 
 func withDeadline(parent context.Context, deadline time.Time) (context.Context, context.CancelFunc) {
 	if deadline.IsZero() {
@@ -68,9 +75,6 @@ func (a *attemptContext) Err() error {
 // Value goes through the real context, which is how the context package finds
 // its cause and links children to it without a goroutine.
 func (a *attemptContext) Value(key any) any {
-	if _, asked := key.(emitterKey); asked && a.outputs != nil {
-		return a.outputs
-	}
 	if ctx := a.real.Load(); ctx != nil && ctx != ended {
 		return ctx.Value(key)
 	}

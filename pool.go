@@ -110,6 +110,7 @@ func (p *pool) serve(r *run, done int) {
 // execute calls the handler for each job, outside the lock, and returns how many it got to.
 func (p *pool) execute(r *run, jobs []job, quick bool) (done int) {
 	calls := make([]call, len(jobs))
+	var scope *attemptScope
 	returned := false
 	defer func() {
 		if returned {
@@ -126,7 +127,10 @@ func (p *pool) execute(r *run, jobs []job, quick bool) (done int) {
 		if j.lease.interrupted() {
 			continue
 		}
-		call.ctx.begin(j, r.deadline)
+		if scope == nil || scope.parent != j.lease.handlers {
+			scope = j.scope(r.deadline)
+		}
+		call.ctx.attemptScope = scope
 		if j.fill(&call.record); !quick {
 			call.record.detach()
 		}

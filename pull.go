@@ -56,7 +56,7 @@ func (p *Puller) Next(ctx context.Context) (*Delivery, error) {
 		p.unlock()
 		if ok {
 			j := &d.run.jobs[0]
-			d.ctx.begin(j, d.run.deadline)
+			d.ctx.attemptScope = j.scope(d.run.deadline)
 			j.fill(d.Record)
 			d.Record.detach()
 			return d, nil

@@ -14,11 +14,13 @@ import (
 
 // newReader connects the live reader, or the catch-up reader, to the core.
 func (c *Consumer) newReader(catchUp bool) *kafka.Reader {
-	pulse := &c.pulses.live
+	// Each fetch waits for the one before, so small ones leave fast handlers idle.
+	pulse, round := &c.pulses.live, c.cfg.MaxMemory/8
 	if catchUp {
-		pulse = &c.pulses.catchUp
+		pulse, round = &c.pulses.catchUp, c.cfg.MaxMemory/16
 	}
 	return c.cfg.dialer().Reader(kafka.ReaderOptions{
+		Round:  round,
 		Memory: c.cfg.MaxMemory,
 		Plan:   func(wants map[kafka.Partition]kafka.Want) { c.plan(wants, catchUp) },
 		Deliver: func(fetched kafka.Fetched) {

@@ -10,6 +10,7 @@ import (
 	"github.com/spout/spout/internal/checkpoint"
 	"github.com/spout/spout/internal/kafka"
 	"github.com/spout/spout/internal/ledger"
+	"github.com/spout/spout/internal/parallelconsumer"
 )
 
 type offsets = map[kafka.Partition]int64
@@ -68,12 +69,18 @@ func (w *watcher) load(ctx context.Context, fresh []*assignment, topics map[stri
 // decode reads a commit's checkpoint, or falls back on its plain offset.
 func (w *watcher) decode(partition kafka.Partition, topic kafka.Topic, commit kafka.Commit) checkpoint.Checkpoint {
 	from, err := checkpoint.Decode(commit.Metadata, checkpoint.Scope{TopicID: topic.ID, Partition: partition.ID}, commit.Offset)
-	if err != nil {
-		from.LeaderEpoch = commit.LeaderEpoch
-		if commit.Metadata != "" {
-			w.ignore(partition, commit.Offset, err.Error())
-		}
+	if err == nil {
+		return from
 	}
+	if theirs, ok := parallelconsumer.Decode(commit.Metadata, commit.Offset); ok {
+		from = theirs
+		w.c.afterUnlock(func() {
+			w.c.log.Info("taking over from Parallel Consumer, with what it has finished in this range", between(partition, theirs.Offset, theirs.Frontier)...)
+		})
+	} else if commit.Metadata != "" {
+		w.ignore(partition, commit.Offset, err.Error())
+	}
+	from.LeaderEpoch = commit.LeaderEpoch
 	return from
 }
 

@@ -52,7 +52,13 @@ func (c *Consumer) open(r *run, now time.Time) bool {
 }
 
 func (c *Consumer) add(r *run, task schedule.Task) {
-	r.jobs = append(r.jobs, job{task: task, lease: c.leases[task.Partition], outcome: schedule.Outcome{Verdict: schedule.Returned}})
+	var l *lease
+	if last := len(r.jobs) - 1; last >= 0 && r.jobs[last].task.Partition == task.Partition {
+		l = r.jobs[last].lease
+	} else {
+		l = c.leases[task.Partition]
+	}
+	r.jobs = append(r.jobs, job{task: task, lease: l, outcome: schedule.Outcome{Verdict: schedule.Returned}})
 	if c.cfg.ExactlyOnce {
 		r.jobs[len(r.jobs)-1].outputs = new(emitter)
 	}

@@ -42,10 +42,11 @@ func compare(ctx context.Context, n int, trials ...trial) ([]series, error) {
 	}
 	for i, s := range all {
 		rates := s.sorted(rate)
-		fmt.Printf("%-22s %9.0f records/s (%.0f to %.0f)  %6.2f µs CPU and %.2f allocations a record  %4.0f MiB resident\n",
+		fmt.Printf("%-22s %9.0f records/s (%.0f to %.0f)  %6.2f µs CPU, %.2f allocations and %.2f reads a record  %4.0f MiB resident\n",
 			trials[i].Name, s.median(rate), rates[0], rates[len(rates)-1],
 			s.median(func(r result) float64 { return float64(r.CPU.Microseconds()) / float64(r.Records) }),
-			s.median(func(r result) float64 { return float64(r.Allocations) / float64(r.Records) }), s.median(resident))
+			s.median(func(r result) float64 { return float64(r.Allocations) / float64(r.Records) }),
+			s.median(func(r result) float64 { return float64(r.Fetched) / float64(r.Records) }), s.median(resident))
 	}
 	return all, nil
 }

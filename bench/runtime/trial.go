@@ -38,6 +38,7 @@ type trial struct {
 type result struct {
 	Records       int64
 	Elapsed       time.Duration // from before the client is made
+	Fetched       int64         // records, whether or not they were used
 	Allocations   uint64
 	CPU           time.Duration
 	ResidentBytes int64
@@ -48,6 +49,7 @@ type meter struct {
 	trial
 	handled atomic.Int64
 	end     time.Time
+	fetched atomic.Int64
 	done    context.CancelFunc
 }
 
@@ -65,6 +67,11 @@ func (m *meter) handle(key []byte) error {
 		m.done()
 	}
 	return nil
+}
+
+// OnFetchBatchRead implements kgo.HookFetchBatchRead.
+func (m *meter) OnFetchBatchRead(_ kgo.BrokerMetadata, _ string, _ int32, batch kgo.FetchBatchMetrics) {
+	m.fetched.Add(int64(batch.NumRecords))
 }
 
 func runTrial(ctx context.Context, spec string) error {
@@ -106,14 +113,15 @@ func runTrial(ctx context.Context, spec string) error {
 		return err
 	}
 	return json.NewEncoder(os.Stdout).Encode(result{
-		Records: m.Records, Elapsed: m.end.Sub(began), Allocations: stats.Mallocs, ResidentBytes: peak,
+		Records: m.Records, Elapsed: m.end.Sub(began), Fetched: m.fetched.Load(), Allocations: stats.Mallocs, ResidentBytes: peak,
 	})
 }
 
 func (m *meter) spout(ctx context.Context) error {
 	c, err := spout.New(spout.Config{
 		Brokers: seeds(), Group: "bench-" + rand.Text(), Topics: []string{m.Topic}, Concurrency: m.Concurrency, MaxMemory: m.MaxMemory,
-		Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})),
+		KafkaOptions: []kgo.Opt{kgo.WithHooks(m)},
+		Logger:       slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})),
 	}, spout.HandlerFunc(func(_ context.Context, r *spout.Record) error { return m.handle(r.Key) }))
 	if err != nil {
 		return err
@@ -123,7 +131,7 @@ func (m *meter) spout(ctx context.Context) error {
 
 // franzGo is a bare poll loop in a group, with franz-go's defaults.
 func (m *meter) franzGo(ctx context.Context) error {
-	cl, err := kgo.NewClient(kgo.SeedBrokers(seeds()...), kgo.ConsumerGroup("bench-"+rand.Text()), kgo.ConsumeTopics(m.Topic))
+	cl, err := kgo.NewClient(kgo.SeedBrokers(seeds()...), kgo.ConsumerGroup("bench-"+rand.Text()), kgo.ConsumeTopics(m.Topic), kgo.WithHooks(m))
 	if err != nil {
 		return err
 	}

@@ -48,8 +48,8 @@ func LogChanged(err error) bool {
 
 // ReaderOptions connect a Reader to its user. Plan and Deliver run on the goroutine of Run.
 type ReaderOptions struct {
-	// Memory is the consumer's bound, to which fetches are sized.
-	Memory int64
+	// Memory is the consumer's bound, and Round is how much of it one round of fetches should come to.
+	Memory, Round int64
 	// Plan fills in what is wanted now. Partitions that it leaves out are not read.
 	Plan    func(map[Partition]Want)
 	Deliver func(Fetched)
@@ -118,7 +118,7 @@ func (r *Reader) Run(ctx context.Context) error {
 }
 
 func (r *Reader) connect() (err error) {
-	r.size.target = r.opts.Memory / 16
+	r.size.target = r.opts.Round
 	defaults := []kgo.Opt{
 		// A partition that resumes has to wait out the fetch that is under way.
 		kgo.FetchMaxWait(100 * time.Millisecond),

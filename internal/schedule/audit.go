@@ -44,7 +44,7 @@ func (p *Partition) audit(total *tally) error {
 	var states [overtaking + 1]int
 	held, running := 0, 0
 	for slot, l := range p.lanes {
-		if l.slot != slot || l.keyed && p.byHash[l.hash] != l || l.held != slices.Contains(p.held, l) {
+		if l.slot != slot || l.keyed && p.byHash.find(l.hash) != l || l.held != slices.Contains(p.held, l) {
 			return fmt.Errorf("lane %x is not listed as it should be", l.hash)
 		}
 		if err := l.audit(total); err != nil {

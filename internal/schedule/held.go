@@ -130,7 +130,7 @@ func (p *Partition) refillHeld(b Batch, to int64) (reached int64) {
 	}
 	for i := range b.Items[:search(b.Items, to)] {
 		item := &b.Items[i]
-		l := p.byHash[item.Hash]
+		l := p.byHash.find(item.Hash)
 		if item.Unordered || l == nil || !l.held || !l.inPass || item.Offset < l.from {
 			continue
 		}

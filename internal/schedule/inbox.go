@@ -117,7 +117,7 @@ func (p *Partition) examine() bool {
 func (p *Partition) admit(item *Item) {
 	var l *lane
 	if !item.Unordered {
-		l = p.byHash[item.Hash]
+		l = p.byHash.find(item.Hash)
 	}
 	if l == nil {
 		l = p.openLane(item.Hash, !item.Unordered)

@@ -46,8 +46,9 @@ type lane struct {
 	started    time.Time
 	wake       time.Time
 
-	hash  uint64
-	keyed bool
+	hash       uint64
+	keyed      bool
+	sameBucket *lane // in Partition.byHash
 
 	// The records of a held lane at or after from are passed over, and left to
 	// the catch-up reader. Its entries all lie below from.
@@ -69,7 +70,7 @@ func (p *Partition) openLane(hash uint64, keyed bool) *lane {
 	l.partition, l.hash, l.keyed, l.slot = p, hash, keyed, len(p.lanes)
 	p.lanes = append(p.lanes, l)
 	if keyed {
-		p.byHash[hash] = l
+		p.byHash.add(l)
 	}
 	return l
 }
@@ -81,7 +82,7 @@ func (p *Partition) closeLane(l *lane) {
 	p.lanes[last] = nil
 	p.lanes = p.lanes[:last]
 	if l.keyed {
-		delete(p.byHash, l.hash)
+		p.byHash.remove(l)
 	}
 	p.s.spareLanes.put(l)
 }

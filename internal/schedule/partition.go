@@ -37,7 +37,7 @@ type Partition struct {
 	live, catchUp Read
 
 	lanes     []*lane
-	byHash    map[uint64]*lane
+	byHash    laneTable
 	held      []*lane
 	ready     byOffset
 	retries   fifo[*lane]
@@ -83,7 +83,7 @@ func (s *Scheduler) Assign(topic string, id int32, c checkpoint.Checkpoint) *Par
 		Topic: topic, ID: id, s: s,
 		leaderEpoch: c.LeaderEpoch, firstPartitions: c.FirstPartitions,
 		fetched: c.Offset, end: c.Frontier, finishedTo: c.Frontier,
-		byHash: map[uint64]*lane{}, ceiling: math.MaxInt64,
+		ceiling: math.MaxInt64,
 	}
 	p.ledger = ledger.New(c, p.vanished)
 	if s.breakers[topic] == nil {
@@ -169,7 +169,7 @@ func (p *Partition) Drop() {
 	s.memory.heldLanes -= len(p.held)
 	p.chargeInbox(-p.inboxBytes)
 	p.inbox, p.retries, p.ready = fifo[Batch]{}, fifo[*lane]{}, byOffset{}
-	p.lanes, p.byHash, p.held, p.missing = nil, nil, nil, nil
+	p.lanes, p.byHash, p.held, p.missing = nil, laneTable{}, nil, nil
 	s.partitions = slices.DeleteFunc(s.partitions, func(q *Partition) bool { return q == p })
 	s.divideMemory()
 }
@@ -181,7 +181,7 @@ func (s *Scheduler) orphanEnded(id laneID) {
 	}
 	delete(s.orphans, id)
 	for _, p := range s.partitions {
-		if l := p.byHash[id.hash]; l != nil && p.laneID(id.hash) == id && l.state == overtaking {
+		if l := p.byHash.find(id.hash); l != nil && p.laneID(id.hash) == id && l.state == overtaking {
 			s.route(l)
 		}
 	}

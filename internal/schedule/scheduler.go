@@ -75,6 +75,12 @@ func (s *Scheduler) Join(first Task, now time.Time) (Task, bool) {
 		return Task{}, false
 	}
 	s.advance(now)
+	// Staying with one partition is cheaper, and the next Take moves on.
+	if s.pace.ready(now) {
+		if l := first.Partition.pick(true); l != nil {
+			return s.start(l.head), true
+		}
+	}
 	return s.next(true)
 }
 
