@@ -2,6 +2,7 @@ package push
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"math"
 	"net"
@@ -18,6 +19,7 @@ const (
 	connectTimeout = 10 * time.Second
 	idleTimeout    = time.Minute
 	maxHeaderBytes = 256 << 10
+	maxSocketPath  = 107
 )
 
 // client sends a request at most twice.
@@ -37,12 +39,12 @@ var errDeadConnection = errors.New("a reused connection was closed")
 // triedKey finds a *bool in a request's context: whether it has been tried.
 type triedKey struct{}
 
-func newClient(host string) *client {
+func newClient(host, socket string, secure *tls.Config) *client {
 	proxy := http.ProxyFromEnvironment
-	if isLocal(host) {
+	if socket != "" || isLocal(host) {
 		proxy = http.ProxyURL(nil)
 	}
-	c := &client{pooled: newTransport(), fresh: newTransport()}
+	c := &client{pooled: newTransport(socket, secure), fresh: newTransport(socket, secure)}
 	c.fresh.Proxy, c.fresh.DisableKeepAlives = proxy, true
 	// Proxy is the one hook that runs before every try and can refuse it.
 	c.pooled.Proxy = func(req *http.Request) (*url.URL, error) {
@@ -57,9 +59,16 @@ func newClient(host string) *client {
 	return c
 }
 
-func newTransport() *http.Transport {
+func newTransport(socket string, secure *tls.Config) *http.Transport {
+	dialer := &net.Dialer{Timeout: connectTimeout}
 	return &http.Transport{
-		DialContext:            (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+			if socket != "" {
+				network, address = "unix", socket
+			}
+			return dialer.DialContext(ctx, network, address)
+		},
+		TLSClientConfig:        secure.Clone(), // net/http adds its protocols to it
 		TLSHandshakeTimeout:    connectTimeout,
 		ForceAttemptHTTP2:      true,
 		DisableCompression:     true,

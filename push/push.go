@@ -1,5 +1,9 @@
-// Package push delivers records to an HTTP endpoint, so that a service in any
-// language gets Spout's concurrency, key order and retries.
+// Package push delivers records to a program in any language, which so gets
+// Spout's concurrency, key order and retries: to an HTTP endpoint with [New], to
+// one command per record with [NewCommand], or to long-lived processes with
+// [NewWorkers].
+//
+// # HTTP
 //
 // Each record is one POST with the value as its body and these headers:
 //
@@ -11,13 +15,27 @@
 //	Idempotency-Key   the same on every delivery of the record to the group
 //
 // A 2xx status finishes the record. 400, 413, 415 and 422 are [spout.Permanent].
-// 429, 503 and a failure to connect are [spout.Unavailable]. Everything else is
-// retried, redirects included. Retry-After is honoured.
+// 429, 503 and a failure to connect, TLS included, are [spout.Unavailable].
+// Everything else is retried, redirects included. Retry-After is honoured.
+//
+// # Records and results as JSON
+//
+// Batches and workers get each record as an object, and answer with a result:
+//
+//	{"id":"r7","idempotency_key":"aa49…","attempt":1,"topic":"orders","partition":2,"offset":17,
+//	 "timestamp":"2024-01-31T09:30:00.000Z","key":"ada","value":"tea","headers":[{"key":"a","value":null}]}
+//	{"id":"r7","status":"ack"}
+//
+// A key or value is a string or null or, if it is not UTF-8, is under
+// "key_base64" or "value_base64" instead. The status is "ack", "fail",
+// "permanent" or "unavailable". A failure may have an "error", and a
+// "retry_after" in seconds.
 package push
 
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
@@ -43,6 +61,20 @@ type Options struct {
 	Header http.Header
 	// MaxRetryAfter bounds the wait that an endpoint can ask for. The default is 10 min.
 	MaxRetryAfter time.Duration
+	// TLS has the authorities to trust and the client's certificate, for an https
+	// URL. The default is the system's authorities.
+	TLS *tls.Config
+	// Socket is the path of a Unix socket to connect to, whatever the URL's host.
+	Socket string
+	// SigningSecrets sign each request as Standard Webhooks says, once for each
+	// secret, so that one can replace another. A secret is "whsec_" and 24 to 64
+	// bytes in base64, or "whsk_" and an Ed25519 private key.
+	SigningSecrets []string
+	// CloudEvents sends records as CloudEvents 1.0. The default is [NoEvents].
+	CloudEvents EventMode
+	// EventType and EventSource are for records that are not events already. The
+	// defaults are "spout.record" and "/topics/TOPIC".
+	EventType, EventSource string
 	// WrapTransport, if set, is called once with the handler's transport, and
 	// what it returns sends every request: to add trace headers or a token, say.
 	// A request's context is derived from the one given to the handler.
@@ -57,6 +89,10 @@ type Handler struct {
 	group         string
 	header        http.Header
 	maxRetryAfter time.Duration
+	// peer is what errors call the endpoint.
+	peer    string
+	signers []signer
+	events  events
 	// secrets blanks credentials that an endpoint repeats in its answer.
 	secrets *strings.Replacer
 	client  *client
@@ -74,24 +110,46 @@ func New(opts Options) (*Handler, error) {
 		return nil, &spout.ConfigError{Field: "URL", Problem: err.Error()}
 	}
 	header, err := fixedHeader(opts.Header, target.User)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, &spout.ConfigError{Field: "Header", Problem: err.Error()}
-	case strings.TrimSpace(opts.Group) == "":
-		return nil, &spout.ConfigError{Field: "Group", Problem: "give the consumer group a name"}
-	case opts.MaxRetryAfter < 0:
-		return nil, &spout.ConfigError{Field: "MaxRetryAfter", Problem: fmt.Sprintf("%v is negative", opts.MaxRetryAfter)}
+	}
+	if err := checkCommon(opts.Group, opts.MaxRetryAfter); err != nil {
+		return nil, err
+	}
+	switch {
+	case opts.TLS != nil && target.Scheme != "https":
+		return nil, &spout.ConfigError{Field: "URL", Problem: "TLS settings need a URL that starts with https://"}
+	case len(opts.Socket) > maxSocketPath:
+		return nil, &spout.ConfigError{Field: "Socket", Problem: fmt.Sprintf("a socket's path can have %d bytes at most", maxSocketPath)}
 	}
 	h := &Handler{
 		url: target, host: cmp.Or(header.Get("Host"), target.Host), group: opts.Group, header: header,
-		maxRetryAfter: cmp.Or(opts.MaxRetryAfter, 10*time.Minute),
-		secrets:       newRedactor(target, header), client: newClient(target.Hostname()),
+		maxRetryAfter: cmp.Or(opts.MaxRetryAfter, defaultMaxRetryAfter), peer: cmp.Or(opts.Socket, target.Host),
+		secrets: newRedactor(target, header, opts.SigningSecrets), client: newClient(target.Hostname(), opts.Socket, opts.TLS),
+	}
+	if h.signers, err = newSigners(opts.SigningSecrets); err != nil {
+		return nil, &spout.ConfigError{Field: "SigningSecrets", Problem: err.Error()}
+	}
+	if h.events, err = newEvents(opts); err != nil {
+		return nil, err
 	}
 	if h.transport = h.client; opts.WrapTransport != nil {
 		h.transport = opts.WrapTransport(h.client)
 	}
 	target.User = nil
 	return h, nil
+}
+
+const defaultMaxRetryAfter = 10 * time.Minute
+
+func checkCommon(group string, maxRetryAfter time.Duration) error {
+	switch {
+	case strings.TrimSpace(group) == "":
+		return &spout.ConfigError{Field: "Group", Problem: "give the consumer group a name"}
+	case maxRetryAfter < 0:
+		return &spout.ConfigError{Field: "MaxRetryAfter", Problem: fmt.Sprintf("%v is negative", maxRetryAfter)}
+	}
+	return nil
 }
 
 // parseURL quotes nothing of text, since a mistyped URL can have its password anywhere.

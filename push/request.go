@@ -18,6 +18,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spout/spout"
 )
@@ -59,34 +60,61 @@ func hasControl(s string) bool {
 	return strings.ContainsFunc(s, func(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f })
 }
 
+// fields collects a request's headers with one allocation for all their values.
+// Names must be in canonical form.
+type fields struct {
+	http.Header
+	values []string
+}
+
+func (h *Handler) newFields() fields {
+	const usual = 8
+	f := fields{make(http.Header, len(h.header)+usual-1), make([]string, 0, usual)}
+	maps.Copy(f.Header, h.header)
+	return f
+}
+
+func (f *fields) set(name, value string) {
+	f.values = append(f.values, value)
+	n := len(f.values)
+	f.Header[name] = f.values[n-1 : n : n]
+}
+
 func (h *Handler) request(r *spout.Record) *http.Request {
-	const recordHeaders = 8
-	header := make(http.Header, len(h.header)+recordHeaders)
-	maps.Copy(header, h.header)
-	header.Set("Spout-Topic", r.Topic)
-	header.Set("Spout-Partition", strconv.Itoa(int(r.Partition)))
-	header.Set("Spout-Offset", strconv.FormatInt(r.Offset, 10))
-	header.Set("Spout-Attempt", strconv.Itoa(r.Attempt))
-	header.Set("Idempotency-Key", idempotencyKey(h.group, r))
+	header, id, body := h.newFields(), idempotencyKey(h.group, r), r.Value
+	header.set("Spout-Topic", r.Topic)
+	header.set("Spout-Partition", strconv.Itoa(int(r.Partition)))
+	header.set("Spout-Offset", strconv.FormatInt(r.Offset, 10))
+	header.set("Spout-Attempt", strconv.Itoa(r.Attempt))
+	header.set("Idempotency-Key", id)
 	if r.Key != nil {
-		header.Set("Spout-Key", escape(string(r.Key)))
+		header.set("Spout-Key", escape(string(r.Key)))
 	}
 	if r.Tombstone() {
-		header.Set("Spout-Tombstone", "true")
+		header.set("Spout-Tombstone", "true")
 	}
 	if len(r.Headers) > 0 {
-		header.Set("Spout-Headers", encodeHeaders(r.Headers))
+		header.set("Spout-Headers", encodeHeaders(r.Headers))
+	}
+	if len(body) > 0 && h.header["Content-Type"] == nil {
+		header.set("Content-Type", contentType(r))
+	}
+	if h.events.mode != NoEvents {
+		body = h.events.wrap(header.Header, id, r)
+	}
+	return h.post(header.Header, id, body)
+}
+
+// post makes a request, which is signed under id if there are secrets.
+func (h *Handler) post(header http.Header, id string, body []byte) *http.Request {
+	if len(h.signers) > 0 {
+		sign(header, h.signers, id, time.Now(), body)
 	}
 	req := &http.Request{Method: http.MethodPost, URL: h.url, Host: h.host, Header: header}
-	if len(r.Value) == 0 {
-		return req
+	if len(body) > 0 {
+		req.Body, req.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
 	}
-	if header["Content-Type"] == nil {
-		header.Set("Content-Type", contentType(r))
-	}
-	body := func() io.ReadCloser { return io.NopCloser(bytes.NewReader(r.Value)) }
-	req.Body, req.ContentLength = body(), int64(len(r.Value))
-	req.GetBody = func() (io.ReadCloser, error) { return body(), nil }
 	return req
 }
 

@@ -3,6 +3,7 @@ package push
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -68,13 +69,21 @@ func (h *Handler) outcome(resp *http.Response, body []byte) error {
 
 func (h *Handler) noAnswer(err error) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return fmt.Errorf("HTTP: %s closed the connection without an answer: %w", h.url.Host, err)
+		return fmt.Errorf("HTTP: %s closed the connection without an answer: %w", h.peer, err)
 	}
-	err = fmt.Errorf("HTTP: no answer from %s: %w", h.url.Host, err)
-	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+	err = fmt.Errorf("HTTP: no answer from %s: %w", h.peer, err)
+	if cannotConnect(err) {
 		return spout.Unavailable(err)
 	}
 	return err
+}
+
+// cannotConnect includes a refusal by either side of TLS: an expired certificate is no record's fault.
+func cannotConnect(err error) bool {
+	op, network := errors.AsType[*net.OpError](err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	return untrusted || notTLS || network && (op.Op == "dial" || op.Op == "remote error")
 }
 
 // retryAfter is 0, which leaves the usual back-off, unless the header names a time to come.
@@ -99,19 +108,26 @@ func retryAfter(header http.Header, now time.Time, most time.Duration) time.Dura
 
 // oneLine makes a body fit for a log line and a dead letter's header.
 func oneLine(body string) string {
-	words := strings.FieldsFunc(strings.ToValidUTF8(body, "\uFFFD"), func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
-	line := strings.Join(words, " ")
+	line := printable(body)
 	if len(line) > maxReasonBytes {
 		return strings.ToValidUTF8(line[:maxReasonBytes], "") + "…"
 	}
 	return line
 }
 
+func printable(s string) string {
+	words := strings.FieldsFunc(strings.ToValidUTF8(s, "\uFFFD"), func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
+	return strings.Join(words, " ")
+}
+
 // newRedactor blanks what may be a credential: the password, and the longer
 // values in the query and in headers. Error pages often quote the request.
-func newRedactor(u *url.URL, header http.Header) *strings.Replacer {
+func newRedactor(u *url.URL, header http.Header, signing []string) *strings.Replacer {
 	const shortest = 8 // shorter values are likely to be plain words
 	var secrets []string
+	for _, secret := range signing {
+		secrets = append(secrets, strings.TrimSpace(secret[strings.IndexByte(secret, '_')+1:]))
+	}
 	for _, pair := range strings.Split(u.RawQuery, "&") {
 		value := pair[strings.IndexByte(pair, '=')+1:]
 		decoded, _ := url.QueryUnescape(value)

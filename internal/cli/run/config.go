@@ -3,7 +3,6 @@ package run
 import (
 	"cmp"
 	"errors"
-	"net/http"
 	"strconv"
 	"strings"
 	"time"
@@ -14,7 +13,6 @@ import (
 	"github.com/spout/spout/connect"
 	"github.com/spout/spout/internal/cli/cmdutil"
 	"github.com/spout/spout/internal/timeparse"
-	"github.com/spout/spout/push"
 )
 
 const balancerNames = "cooperative-sticky, sticky, range, roundrobin"
@@ -36,13 +34,18 @@ var (
 		"CommitInterval": "commit-interval", "MaxCheckpointBytes": "max-checkpoint", "Drain": "drain", "StallLimit": "stall-limit",
 		"Balancers": "balancer", "InstanceID": "instance-id", "SessionTimeout": "session-timeout",
 		"HeartbeatInterval": "heartbeat-interval", "RebalanceTimeout": "rebalance-timeout",
-		"URL": "http", "Header": "http-header", "MaxRetryAfter": "retry-after-max",
+		"URL": "http", "Header": "http-header", "MaxRetryAfter": "retry-after-max", "Socket": "http-socket",
+		"SigningSecrets": "webhook-secret", "EventType": "event-type", "EventSource": "event-source", "MaxSize": "batch",
+		"MinSize": "batch", "MaxWait": "batch-wait", "PerKey": "batch-per-key", "Workers": "workers", "Outstanding": "outstanding",
 	}
 )
 
 // blame turns an error about a field into one about the flag or property that set it.
 func (o *options) blame(err error) error {
 	bad, ok := errors.AsType[*spout.ConfigError](err)
+	if ok && bad.Field == "Args" {
+		return cmdutil.Usagef("the command: %s", bad.Problem)
+	}
 	if !ok || flagOfField[bad.Field] == "" {
 		return o.keeping.blame(err)
 	}
@@ -93,7 +96,7 @@ func (o *options) readZeros(cfg *spout.Config) error {
 	}
 	for _, name := range []string{
 		"concurrency", "backoff", "backoff-max", "retry-after-max", "commit-interval", "max-memory", "max-checkpoint",
-		"session-timeout", "heartbeat-interval", "rebalance-timeout",
+		"session-timeout", "heartbeat-interval", "rebalance-timeout", "batch", "workers", "outstanding",
 	} {
 		if f := o.flags.Lookup(name); f.Changed && (f.Value.String() == "0" || f.Value.String() == "0s") {
 			return cmdutil.Usagef("--%s: it must be more than 0; leave it out for the default", name)
@@ -143,19 +146,4 @@ func (o *options) readBalancers(cfg *spout.Config) error {
 		cfg.Balancers = append(cfg.Balancers, balancer())
 	}
 	return nil
-}
-
-func (o *options) endpoint(group string) (push.Options, error) {
-	opts := push.Options{URL: o.url, Group: group, Header: http.Header{}, MaxRetryAfter: o.maxRetryAfter}
-	if o.url == "" {
-		return opts, cmdutil.Usagef("--http: give the URL to send records to")
-	}
-	for _, line := range o.headers {
-		name, value, ok := strings.Cut(line, ":")
-		if !ok {
-			return opts, cmdutil.Usagef("--http-header: want 'NAME: VALUE', with a colon") // the text may be a secret
-		}
-		opts.Header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
-	}
-	return opts, nil
 }

@@ -25,13 +25,13 @@ type options struct {
 	plain   spout.Config
 	keeping keeping
 
-	url           string
-	headers       []string
-	maxRetryAfter time.Duration
+	pushing      pushing
+	settingsFile string
 
 	attempts, start                        string
 	order, outOfRange, isolation, protocol string
 	balancers                              []string
+	listen                                 string
 	maxCheckpoint                          cmdutil.ByteSize
 
 	// fromProperty names the property that took the place of a flag.
@@ -57,8 +57,8 @@ func (o *options) addFlags(cmd *cobra.Command) {
 	f.StringVar(&c.Group, "group", "", "consumer group's `NAME`")
 	f.StringSliceVar(&c.Topics, "topic", nil, "`TOPIC` to consume; repeatable, or a list with commas")
 	f.StringVar(&c.TopicPattern, "topic-pattern", "", "also consume topics whose whole name matches `REGEXP`, now or later")
-	f.StringVar(&o.url, "http", "", "`URL` to POST each record to")
-	f.StringArrayVar(&o.headers, "http-header", nil, "header for every request, as `'NAME: VALUE'`; repeatable")
+	f.StringVar(&o.settingsFile, "settings", "", "YAML `FILE` with any of these flags, under the command line and the environment")
+	o.pushing.addFlags(cmd)
 
 	cmdutil.EnumVar(cmd, &o.order, "order", "what runs one record at a time", "key", "partition", "none")
 	f.IntVar(&c.Concurrency, "concurrency", 0, "most requests at once")
@@ -71,7 +71,7 @@ func (o *options) addFlags(cmd *cobra.Command) {
 	f.StringVar(&o.attempts, "attempts", "", "give up on a record after `N` failures, or unlimited (default 10 with --dlq, else unlimited)")
 	duration(&c.Backoff, "backoff", "100ms", "wait after a first failure; it doubles with each")
 	duration(&c.MaxBackoff, "backoff-max", "30s", "longest back-off")
-	duration(&o.maxRetryAfter, "retry-after-max", "10m", "longest wait that Retry-After can ask for")
+	duration(&o.pushing.maxRetryAfter, "retry-after-max", "10m", "longest wait that Retry-After can ask for")
 	f.BoolVar(&c.DisableBreaker, "no-breaker", false, "do not pause when failures look like an outage")
 
 	f.StringVar(&o.start, "start", o.start, "where a new group begins: earliest, latest or a `TIME`")
@@ -95,6 +95,7 @@ func (o *options) addFlags(cmd *cobra.Command) {
 	duration(&c.SessionTimeout, "session-timeout", "45s", "how long the group waits for a silent member")
 	duration(&c.HeartbeatInterval, "heartbeat-interval", "1s", "time between heartbeats")
 	f.DurationVar(&c.RebalanceTimeout, "rebalance-timeout", 0, "how long the group waits for a partition to be given up (default 40s more than --drain)")
+	f.StringVar(&o.listen, "listen", "", "serve /metrics, /healthz, /readyz and /status at this `[HOST:]PORT`; loopback without a host")
 	cmdutil.BindEnv(f)
 	o.keeping.addFlags(f)
 }

@@ -1,4 +1,4 @@
-// Package run is "spout run", which consumes topics and pushes each record to an HTTP endpoint.
+// Package run is "spout run", which consumes topics and pushes each record to an HTTP endpoint or a command.
 package run
 
 import (
@@ -12,15 +12,14 @@ import (
 
 	"github.com/spout/spout"
 	"github.com/spout/spout/internal/cli/cmdutil"
-	"github.com/spout/spout/push"
 )
 
 // New returns the command.
 func New(app *cmdutil.App) *cobra.Command {
 	o := newOptions()
 	cmd := &cobra.Command{
-		Use:   "run --group G --topic T... --http URL",
-		Short: "Consume topics and POST each record to an HTTP endpoint",
+		Use:   "run --group G --topic T... (--http URL | -- COMMAND...)",
+		Short: "Consume topics and give each record to an HTTP endpoint or a command",
 		Long: `Joins a consumer group and sends each record as one POST, many at once and each
 key in order. The body is the value, and the Spout-* and Idempotency-Key headers
 say which record it is.
@@ -30,18 +29,40 @@ say which record it is.
   429, 503, no connection  an outage: it waits, and spends no attempt
   anything else            it is retried, after Retry-After if that is given
 
+A COMMAND runs once for each record, with no shell: the value is its input, and
+SPOUT_RECORD_KEY and the like say the rest. Exit 0 finishes the record, 65 gives
+up on it, 69 is an outage, and anything else retries. With --workers it stays
+running, reads a line of JSON for each record and answers {"id":ID,"status":"ack"}.
+
 Without --dlq no record is ever given up on. SIGINT or SIGTERM lets running
 requests end, commits, prints a summary and exits 0.`,
 		Example: `  spout run --group billing --topic orders --http http://localhost:8080/orders
   spout run --group billing --topic orders --http http://localhost:8080/orders \
     --concurrency 256 --attempts 5 --dlq orders.dead
   spout run --group backfill --topic orders --http http://localhost:8080/orders \
-    --start '2h ago' --rate 500 --until-end`,
-		Args: cmdutil.Args(),
+    --start '2h ago' --rate 500 --until-end
+  spout run --group mail --topic signups --concurrency 8 -- ./send-welcome.sh
+  spout run --group billing --topic orders --workers 4 -- python3 worker.py
+  spout run --settings billing.yaml`,
+		Args: o.readArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error { return run(cmd.Context(), app, o) },
 	}
 	o.addFlags(cmd)
 	return cmd
+}
+
+// readArguments runs once the environment has been read, so the file comes last.
+func (o *options) readArguments(cmd *cobra.Command, args []string) (err error) {
+	if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
+		return cmdutil.Usagef("unexpected argument %q: a command goes after --", args[0])
+	}
+	if o.settingsFile != "" {
+		o.pushing.command, err = loadSettings(o.settingsFile, cmd.Flags())
+	}
+	if len(args) > 0 {
+		o.pushing.command = args
+	}
+	return err
 }
 
 func run(ctx context.Context, app *cmdutil.App, o *options) error {
@@ -59,18 +80,31 @@ func run(ctx context.Context, app *cmdutil.App, o *options) error {
 		return err
 	}
 	defer closeStore()
-	endpoint, err := o.endpoint(cfg.Group)
+	endpoint, err := o.pushing.endpoint(cfg.Group, app.Getenv)
 	if err != nil {
 		return err
 	}
-	handler, err := push.New(endpoint)
+	observer, err := observe(ctx, app, cfg.Group)
+	if err != nil {
+		return err
+	}
+	defer observer.close()
+	o.pushing.observer, endpoint.WrapTransport = observer, observer.Transport
+	target, err := o.destination(app, &cfg, endpoint)
 	if err != nil {
 		return o.blame(err)
 	}
-	defer handler.Close()
-	consumer, err := spout.New(cfg, handler)
+	defer target.close()
+	handler := target.handler
+	if o.pushing.batching.MaxSize == 0 { // a batch has one span for all its records
+		handler = observer.Middleware(handler)
+	}
+	consumer, err := target.consumer(cfg, handler)
 	if err != nil {
 		return o.blame(err)
+	}
+	if err := observer.watch(ctx, consumer, o.listen); err != nil {
+		return err
 	}
 	app.WarnUnusedKeys(honouredKeys...)
 	for _, warning := range o.warnings {

@@ -67,7 +67,7 @@ func TestFailuresBecomeDeadLettersAndAreCountedAsJSON(t *testing.T) {
 	b.CreateTopic("dead", 1)
 	var counts spout.Counts
 	out := cli.OK("run", "--until-end", "--dlq", "dead", "--attempts", "3", "--backoff", "1ms", "--json")
-	if err := json.Unmarshal([]byte(out), &counts); err != nil || counts != (spout.Counts{Acked: 2, Failed: 3, DeadLettered: 1}) {
+	if err := json.Unmarshal([]byte(out), &counts); err != nil || counts.Acked != 2 || counts.Failed != 3 || counts.DeadLettered != 1 {
 		t.Errorf("%v: %s", err, out)
 	}
 	if letters := b.DeadLetters("dead"); len(letters) != 1 || letters[0].Error != "HTTP 500: broken" {
