@@ -19,12 +19,19 @@ import (
 type counters struct {
 	*sqlstore.Store
 	cfg spout.Config
+	d   database
+}
+
+// ask runs a query on one of the tables as the superuser, who has no limit on connections.
+func (c counters) ask(t *testing.T, what, table string) int {
+	t.Helper()
+	return count(t, c.d.admin, fmt.Sprintf(`SELECT %s FROM %s.%s`, what, c.d.role, table))
 }
 
 func newCounters(t *testing.T, d database, options sqlstore.Options, records int) counters {
 	s := d.open(t, options)
 	must(s.DB().Exec(`CREATE TABLE counters (id int PRIMARY KEY, n int); INSERT INTO counters VALUES (0, 0), (1, 0)`))
-	return counters{s, config(t, s, harness.Name(t), topicOf(t, records))}
+	return counters{s, config(t, s, harness.Name(t), topicOf(t, records)), d}
 }
 
 func raise(ctx context.Context, tx *sql.Tx, id int64) error {
@@ -42,10 +49,10 @@ func (c counters) run(t *testing.T, total int, handle func(context.Context, *sql
 		}
 		return handle(ctx, tx, r)
 	}))
-	if got := count(t, c.DB(), `SELECT sum(n) FROM counters`); got != total {
+	if got := c.ask(t, "sum(n)", "counters"); got != total {
 		t.Errorf("the counters add up to %d, want %d", got, total)
 	}
-	if left := count(t, c.DB(), `SELECT count(*) FROM spout_finished`); left != 0 {
+	if left := c.ask(t, "count(*)", "spout_finished"); left != 0 {
 		t.Errorf("%d rows were not pruned", left)
 	}
 }
@@ -84,7 +91,6 @@ func runsKeysAtOnceAndStillSaves(t *testing.T, d database) {
 
 func savesOnACrowdedServer(t *testing.T, d database) {
 	c := newCounters(t, d, sqlstore.Options{MaxTransactions: 8}, 200)
-	c.DB().SetMaxIdleConns(0)
 	allInside := meeting(8)
 	var first sync.Once
 	c.run(t, 200, func(ctx context.Context, tx *sql.Tx, _ *spout.Record) error {
@@ -132,7 +138,6 @@ func spendsNoAttemptOnASerializationFailure(t *testing.T, d database) {
 
 func spendsNoAttemptOnAnOutage(t *testing.T, d database) {
 	c := newCounters(t, d, sqlstore.Options{MaxTransactions: 4}, 20)
-	c.DB().SetMaxIdleConns(0)
 	var crash sync.Once
 	c.run(t, 20, func(ctx context.Context, tx *sql.Tx, r *spout.Record) error {
 		if r.Offset == 10 {
@@ -154,7 +159,7 @@ func spendsAttemptsOnARefusedCommit(t *testing.T, d database) {
 		_, _ = tx.ExecContext(ctx, []string{`INSERT INTO late VALUES (7)`, `SELECT 1/0`}[r.Offset])
 		return err
 	}))
-	if total := count(t, c.DB(), `SELECT sum(n) FROM counters`); counts.DeadLettered != 2 || total != 0 {
+	if total := c.ask(t, "sum(n)", "counters"); counts.DeadLettered != 2 || total != 0 {
 		t.Errorf("%d dead letters and a total of %d, want 2 and 0", counts.DeadLettered, total)
 	}
 }
@@ -174,7 +179,7 @@ func resolvesACommitWithNoAnswer(t *testing.T, d database) {
 		t.Fatal("the commit's answer was not lost")
 	}
 	check(t, handler.Handle(ctx, r))
-	if total := count(t, c.DB(), `SELECT sum(n) FROM counters`); calls != 1 || total != 1 {
+	if total := c.ask(t, "sum(n)", "counters"); calls != 1 || total != 1 {
 		t.Errorf("%d calls and a total of %d, want 1 and 1", calls, total)
 	}
 }
@@ -212,7 +217,7 @@ func endsAFrozenOwnersTransaction(t *testing.T, d database) {
 			<-frozen
 
 			// The frozen transaction has no deadline, and holds the record's row and the counter's.
-			next := counters{d.open(t, sqlstore.Options{}), former.cfg}
+			next := counters{d.open(t, sqlstore.Options{}), former.cfg, d}
 			next.cfg.Store = next.Store
 			next.run(t, 1, func(ctx context.Context, tx *sql.Tx, _ *spout.Record) error { return raise(ctx, tx, 0) })
 
@@ -224,7 +229,7 @@ func endsAFrozenOwnersTransaction(t *testing.T, d database) {
 			if err := handler.Handle(ctx, r); !errors.Is(err, spout.ErrFenced) {
 				t.Errorf("the former owner's next record returned %v, want ErrFenced", err)
 			}
-			if total := count(t, next.DB(), `SELECT sum(n) FROM counters`); total != 1 {
+			if total := next.ask(t, "sum(n)", "counters"); total != 1 {
 				t.Errorf("the total is %d, want 1", total)
 			}
 		})

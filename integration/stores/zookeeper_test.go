@@ -119,9 +119,9 @@ func takesTurnsWithStorm(t *testing.T, server *services.Server) {
 	}
 	resumesAt(100)
 
-	out := server.Client(t, "get", at)
+	_, members, _ := strings.Cut(server.Client(t, "get", at), "{")
 	var got, want map[string]any
-	check(t, json.Unmarshal([]byte(out[strings.Index(out, "{"):]), &got))
+	check(t, json.Unmarshal([]byte("{"+members), &got))
 	check(t, json.Unmarshal([]byte(stormNode(topic, 300)), &want))
 	want["topology"] = map[string]any{"id": "spout", "name": group}
 	if delete(got, "spout"); !reflect.DeepEqual(got, want) {
