@@ -81,7 +81,8 @@ func (h *Handler) batchRequest(records []*spout.Record) (*http.Request, map[stri
 			batch = append(batch, h.events.inBatch(id, r, cmp.Or(h.header.Get("Content-Type"), contentType(r))))
 		}
 	}
-	mediaType, body := structuredType+"-batch+json; charset=utf-8", marshal(batch)
+	// With a charset, the CloudEvents SDK for Go does not take it for a batch.
+	mediaType, body := structuredType+"-batch+json", marshal(batch)
 	if h.events.mode == NoEvents {
 		mediaType, body = "application/json", marshal(map[string][]message{"records": messages})
 	}
