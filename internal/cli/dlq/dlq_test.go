@@ -14,6 +14,7 @@ import (
 	"github.com/spout/spout/internal/cli/read"
 	"github.com/spout/spout/internal/embedded"
 	"github.com/spout/spout/internal/letter"
+	"github.com/spout/spout/internal/schemasamples"
 )
 
 func failed(n int, cause string) *kgo.Record {
@@ -172,5 +173,23 @@ func TestFiltersAreSpeltAsInOtherCommands(t *testing.T) {
 	got := startWithThree(t).OK("dlq", "list", "dead", "--partition", "0-0", "--origin", "orders:1", "--since", "@1706691600000")
 	if !strings.Contains(got, "timeout\n1 letter,") {
 		t.Error(got)
+	}
+}
+
+func TestShowDecodesWhatItCanAndSaysWhyNot(t *testing.T) {
+	samples := schemasamples.Start(t, false)
+	good := failed(0, "declined")
+	good.Value = samples.Records["avro"].Value
+	cli := start(t, good, failed(1, "not Avro"))
+	args := []string{"dlq", "show", "dead", "--decode", "registry", "--registry", samples.Registry.URL()}
+	for out, wants := range map[string][]string{
+		cli.OK(args...):                   {schemasamples.Avro[:30], " v1\nProblem  decode value: it does not begin"},
+		cli.OK(append(args, "--json")...): {`"value":` + schemasamples.Avro, `"value":"v1"`, `"problem":"decode value`},
+	} {
+		for _, want := range wants {
+			if !strings.Contains(out, want) {
+				t.Errorf("no %s in:\n%s", want, out)
+			}
+		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spout/spout/deadletter"
 	"github.com/spout/spout/internal/cli/cmdutil"
+	"github.com/spout/spout/internal/cli/decoding"
 	"github.com/spout/spout/internal/recordio"
 )
 
@@ -20,7 +21,7 @@ const (
 
 // letterJSON extends a line of "spout read --json" with what the headers say.
 type letterJSON struct {
-	recordio.Envelope
+	decoding.Envelope
 	Format     deadletter.Format `json:"format"`
 	Origin     originJSON        `json:"origin"`
 	Error      string            `json:"error"`
@@ -49,21 +50,32 @@ func newShow(app *cmdutil.App) *cobra.Command {
 With --json there is one line for each letter, and nothing is cut or left out.`,
 		Example: `  spout dlq show orders.dead --error 'card declined'
   spout dlq show orders.dead --partition 0 --offset 12 --full
-  spout dlq show orders.dead --origin orders/2 --json`,
+  spout dlq show orders.dead --origin orders/2 --json
+  spout dlq show orders.dead --decode registry --registry http://localhost:8081`,
 	}
 	pending := addPending(cmd)
 	limit := cmd.Flags().Uint("max", 0, "stop after `N` letters; 0 is all (default 20, or all with --json)")
 	full := cmd.Flags().Bool("full", false, "print whole values, and stack traces")
+	var (
+		flags    decoding.Flags
+		pipeline *decoding.Pipeline
+	)
+	flags.Add(cmd.Flags())
+	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
+		pipeline, err = flags.Open()
+		return err
+	}
 	return overTopic(app, cmd, func(ctx context.Context, s *session) error {
+		defer pipeline.Close()
 		s.filter.Pending = *pending
 		if !cmd.Flags().Changed("max") && !app.JSON {
 			*limit = defaultShown
 		}
-		return s.show(ctx, *limit, *full)
+		return s.show(ctx, pipeline, *limit, *full)
 	})
 }
 
-func (s *session) show(ctx context.Context, limit uint, full bool) error {
+func (s *session) show(ctx context.Context, pipeline *decoding.Pipeline, limit uint, full bool) error {
 	stop := s.progress()
 	defer stop()
 	var shown uint
@@ -79,10 +91,17 @@ func (s *session) show(ctx context.Context, limit uint, full bool) error {
 			s.app.Notef("More letters match: --max 0 shows all.")
 			return nil
 		}
+		// A letter that does not decode is no failure here: that is often why it is one.
+		view, _, err := pipeline.View(ctx, &kgo.Record{
+			Topic: s.topic, Partition: l.Partition, Offset: l.Offset, Key: l.Key, Value: l.Value, Headers: l.Headers,
+		})
+		if err != nil {
+			return err
+		}
 		if s.app.JSON {
-			err = cmdutil.WriteJSONLine(s.app.Out, newLetterJSON(s.topic, l))
+			err = cmdutil.WriteJSONLine(s.app.Out, newLetterJSON(l, view))
 		} else {
-			err = s.printLetter(l, full)
+			err = s.printLetter(l, view, full)
 		}
 		if err != nil {
 			return err
@@ -95,14 +114,12 @@ func (s *session) show(ctx context.Context, limit uint, full bool) error {
 	return nil
 }
 
-func newLetterJSON(topic string, l *deadletter.Letter) letterJSON {
+func newLetterJSON(l *deadletter.Letter, view decoding.View) letterJSON {
 	out := letterJSON{
-		Envelope: recordio.NewEnvelope(&kgo.Record{
-			Topic: topic, Partition: l.Partition, Offset: l.Offset, Key: l.Key, Value: l.Value, Headers: l.Headers,
-		}),
-		Format: l.Format,
-		Origin: originJSON{Topic: l.Origin.Topic, Timestamp: recordio.FormatTimestamp(l.Origin.Timestamp), Group: l.Origin.Group},
-		Error:  l.Error, ErrorClass: l.ErrorClass, StackTrace: l.StackTrace,
+		Envelope: view.Envelope(),
+		Format:   l.Format,
+		Origin:   originJSON{Topic: l.Origin.Topic, Timestamp: recordio.FormatTimestamp(l.Origin.Timestamp), Group: l.Origin.Group},
+		Error:    l.Error, ErrorClass: l.ErrorClass, StackTrace: l.StackTrace,
 		Attempts: l.Attempts, FailedAt: recordio.FormatTimestamp(l.FailedAt), Replayed: l.Replayed,
 	}
 	if l.Origin.Partition >= 0 {
@@ -117,7 +134,7 @@ func newLetterJSON(topic string, l *deadletter.Letter) letterJSON {
 	return out
 }
 
-func (s *session) printLetter(l *deadletter.Letter, full bool) error {
+func (s *session) printLetter(l *deadletter.Letter, view decoding.View, full bool) error {
 	data := func(b []byte) string {
 		switch {
 		case b == nil:
@@ -142,11 +159,14 @@ func (s *session) printLetter(l *deadletter.Letter, full bool) error {
 	}
 	table.Row("Failed", failed)
 	table.Row("Error", data([]byte(l.Cause())))
-	table.Row("Key", data(l.Key))
+	table.Row("Key", data(view.Key))
 	for _, h := range l.Headers {
 		table.Row("Header", data([]byte(h.Key))+": "+data(h.Value))
 	}
-	table.Row("Value", data(l.Value))
+	table.Row("Value", data(view.Value))
+	if view.Problem != nil {
+		table.Row("Problem", view.Problem.Error())
+	}
 	if full {
 		for line := range strings.Lines(l.StackTrace) {
 			table.Row("Trace", strings.TrimSpace(line))

@@ -6,9 +6,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/spout/spout/internal/cli/cmdutil"
+	"github.com/spout/spout/internal/cli/decoding"
 	"github.com/spout/spout/internal/recordio"
 )
 
@@ -20,17 +19,17 @@ const (
 
 // printer returns a function that writes one record. A bufio.Writer keeps its
 // first error, so only the last write of a record is checked.
-func printer(format string, terminal bool) func(*bufio.Writer, *kgo.Record) error {
+func printer(format string, terminal bool) func(*bufio.Writer, decoding.View) error {
 	switch {
 	case format == formatJSON:
-		return func(w *bufio.Writer, r *kgo.Record) error { return cmdutil.WriteJSONLine(w, recordio.NewEnvelope(r)) }
+		return func(w *bufio.Writer, r decoding.View) error { return cmdutil.WriteJSONLine(w, r.Envelope()) }
 	case format == formatRaw && terminal:
-		return func(w *bufio.Writer, r *kgo.Record) error {
+		return func(w *bufio.Writer, r decoding.View) error {
 			_, _ = w.WriteString(cmdutil.Safe(string(r.Value)))
 			return w.WriteByte('\n')
 		}
 	case format == formatRaw:
-		return func(w *bufio.Writer, r *kgo.Record) error {
+		return func(w *bufio.Writer, r decoding.View) error {
 			_, _ = w.Write(r.Value)
 			return w.WriteByte('\n')
 		}
@@ -39,7 +38,7 @@ func printer(format string, terminal bool) func(*bufio.Writer, *kgo.Record) erro
 }
 
 // printText writes "partition:offset  time  key  value  [headers]".
-func printText(w *bufio.Writer, r *kgo.Record) error {
+func printText(w *bufio.Writer, r decoding.View) error {
 	_, _ = fmt.Fprintf(w, "%d:%d  %s  %s  %s", r.Partition, r.Offset,
 		cmp.Or(recordio.FormatTimestamp(r.Timestamp), "-"), show(r.Key), show(r.Value))
 	if len(r.Headers) > 0 {

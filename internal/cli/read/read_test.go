@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/spout/spout/internal/cli/clitest"
+	"github.com/spout/spout/internal/cli/decoding"
 	"github.com/spout/spout/internal/cli/produce"
 	"github.com/spout/spout/internal/embedded"
 )
@@ -79,7 +80,7 @@ func TestRecordDataCannotDriveTheTerminal(t *testing.T) {
 	for terminal, want := range map[bool]string{true: `\x1b` + "\n", false: "\x1b\n"} {
 		var out strings.Builder
 		w := bufio.NewWriter(&out)
-		_ = printer(formatRaw, terminal)(w, &kgo.Record{Value: []byte{0x1b}})
+		_ = printer(formatRaw, terminal)(w, decoding.View{Record: &kgo.Record{Value: []byte{0x1b}}})
 		if _ = w.Flush(); out.String() != want {
 			t.Errorf("raw, terminal %v: %q", terminal, &out)
 		}

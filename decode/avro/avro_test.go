@@ -1,0 +1,87 @@
+package avro
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"math"
+	"strings"
+	"testing"
+
+	"github.com/spout/spout"
+	"github.com/spout/spout/decode/registry"
+)
+
+func long(v int64) string { return string(binary.AppendVarint(nil, v)) }
+
+const (
+	list   = `{"type":"record","name":"a.List","fields":[{"name":"next","type":["null","List"]}]}`
+	nulls  = `{"type":"array","items":{"type":"array","items":"null"}}`
+	counts = `{"type":"map","values":"int"}`
+)
+
+func TestJSONOfEachKind(t *testing.T) {
+	for _, c := range []struct{ schema, data, want string }{
+		{list, "\x02\x00", `{"next":{"next":null}}`},
+		{counts, long(-1) + long(3) + "\x02\x01\x02" + long(1) + "\x02\\\x03\x00", `{"\u0001":1,"\\":-2}`},
+		{`"double"`, string(binary.LittleEndian.AppendUint64(nil, math.Float64bits(math.Inf(-1)))), `"-Infinity"`},
+		{`{"type":"long","logicalType":"local-timestamp-micros"}`, long(-1), `"1969-12-31T23:59:59.999999"`},
+		{`{"type":"long","logicalType":"timestamp-millis"}`, long(math.MaxInt64), `9223372036854775807`},
+		{`{"type":"int","logicalType":"time-millis"}`, long(1500), `"00:00:01.500"`},
+		{`{"type":"fixed","name":"U","size":16,"logicalType":"uuid"}`, "0123456789abcdef", `"30313233-3435-3637-3839-616263646566"`},
+		{`{"type":"fixed","name":"D","size":2,"logicalType":"decimal","precision":4,"scale":3}`, "\x00\x05", `"0.005"`},
+	} {
+		d, err := BareJSON(c.schema)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, err := d.Value(t.Context(), &spout.Record{Value: []byte(c.data)}); err != nil || string(got) != c.want {
+			t.Errorf("%s: got %s, want %s: %v", c.schema, got, c.want, err)
+		}
+	}
+}
+
+func TestHostileBytesAreRefusedBeforeAnythingIsBuilt(t *testing.T) {
+	for _, c := range []struct{ schema, data, want string }{
+		{nulls, long(1000) + strings.Repeat(long(4000)+"\x00", 1000) + "\x00", "1000000 values"},
+		{nulls, long(1) + long(math.MinInt64) + long(0), "1000000 values"},
+		{list, strings.Repeat("\x02", 100_000), "nested more than"},
+		{counts, long(1 << 60), "ends early"},
+		{`"string"`, long(1 << 60), "ends early"},
+		{`"string"`, "\x02\xff", "not UTF-8"},
+		{`"int"`, long(1 << 31), "not an Avro int"},
+		{`"boolean"`, "\x07", "out of range"},
+		{`["null","int"]`, long(-1), "out of range"},
+	} {
+		d, err := Bare[any](c.schema)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := d.Value(t.Context(), &spout.Record{Value: []byte(c.data)}); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s: want %q, got %v", c.schema, c.want, err)
+		}
+	}
+}
+
+// The library is the judge of what the walker accepts.
+func FuzzWalker(f *testing.F) {
+	schema, root, err := parse(registry.Schema{Text: `{"type":"array","items":["null","boolean","float","double","string",` + list + `,` + counts + `,
+		{"type":"int","logicalType":"date"},{"type":"long","logicalType":"timestamp-nanos"},{"type":"enum","name":"E","symbols":["A"]},
+		{"type":"bytes","logicalType":"decimal","precision":9,"scale":2},{"type":"fixed","name":"F","size":2}]}`})
+	if err != nil {
+		f.Fatal(err)
+	}
+	for branch := range int64(12) {
+		f.Add([]byte(long(1) + long(branch) + "\x00\x00"))
+		f.Add([]byte(long(1) + long(branch) + "\x02a\x00"))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		text, err := toJSON(root, data)
+		if err != nil {
+			return
+		}
+		var value any
+		if rest, err := schema.Decode(data, &value); err != nil || len(rest) > 0 || !json.Valid(text) {
+			t.Errorf("accepted as %s, and the library says %v", text, err)
+		}
+	})
+}

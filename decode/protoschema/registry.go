@@ -1,0 +1,95 @@
+// Package protoschema decodes Protobuf whose schema is only known at run time,
+// from a Schema Registry or a file.
+package protoschema
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"github.com/bufbuild/protocompile"
+	"github.com/twmb/franz-go/pkg/sr"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/descriptorpb"
+
+	"github.com/spout/spout/decode/protobuf"
+	"github.com/spout/spout/decode/registry"
+)
+
+// rootName stands for the schema itself, which has no name in a registry.
+const rootName = "(schema)"
+
+// Into reads records into a generated type. It refuses a message of another
+// name, which Protobuf itself would often read as an empty or wrong M.
+func Into[M proto.Message]() registry.Format[M] {
+	return format(func(data []byte, d protoreflect.MessageDescriptor, _ protobuf.Types) (message M, _ error) {
+		if want := message.ProtoReflect().Descriptor().FullName(); d.FullName() != want {
+			return message, fmt.Errorf("it is a %s, not a %s", d.FullName(), want)
+		}
+		return protobuf.Unmarshal[M](data)
+	})
+}
+
+// JSON turns records into JSON as [protobuf.ToJSON] does.
+func JSON() registry.Format[json.RawMessage] { return format(protobuf.ToJSON) }
+
+func format[T any](read func([]byte, protoreflect.MessageDescriptor, protobuf.Types) (T, error)) registry.Format[T] {
+	return registry.Format[T]{Type: sr.TypeProtobuf, Compile: func(s registry.Schema) (registry.Reader[T], error) {
+		texts := map[string]string{rootName: s.Text}
+		for _, ref := range s.References {
+			texts[ref.Name] = ref.Text
+		}
+		file, types, err := compile(rootName, func(name string) (protocompile.SearchResult, error) {
+			if text, ok := texts[name]; ok {
+				return source(name, text), nil
+			}
+			return protocompile.SearchResult{}, fs.ErrNotExist
+		})
+		if err != nil {
+			return nil, err
+		}
+		return func(p registry.Payload) (value T, _ error) {
+			message := messageAt(file, p.Index)
+			if message == nil {
+				return value, fmt.Errorf("it has no message at index %v", p.Index[:min(len(p.Index), 10)])
+			}
+			return read(p.Data, message, types)
+		}, nil
+	}}
+}
+
+// source also takes a descriptor in base64, as Confluent's Python client registers schemas.
+func source(name, text string) protocompile.SearchResult {
+	var file descriptorpb.FileDescriptorProto
+	if data, err := base64.StdEncoding.DecodeString(text); err == nil && proto.Unmarshal(data, &file) == nil {
+		file.Name = &name
+		nameFields(file.MessageType)
+		return protocompile.SearchResult{Proto: &file}
+	}
+	return protocompile.SearchResult{Source: strings.NewReader(text)}
+}
+
+// nameFields supplies JSON names, which that client leaves out and the compiler needs.
+func nameFields(messages []*descriptorpb.DescriptorProto) {
+	for _, message := range messages {
+		for _, field := range message.Field {
+			field.JsonName = field.Name
+		}
+		nameFields(message.NestedType)
+	}
+}
+
+func messageAt(file protoreflect.FileDescriptor, index []int) (message protoreflect.MessageDescriptor) {
+	level := file.Messages()
+	for _, i := range index {
+		if i < 0 || i >= level.Len() || level.Get(i).IsMapEntry() {
+			return nil
+		}
+		message = level.Get(i)
+		level = message.Messages()
+	}
+	return message
+}

@@ -1,0 +1,176 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/sr"
+
+	"github.com/spout/spout/decode"
+	"github.com/spout/spout/decode/internal/limit"
+)
+
+const maxReferences = 1000
+
+// Schema is a schema's text with all that it refers to, directly or not.
+type Schema struct {
+	Text string
+	// References come after those that they refer to.
+	References []Reference
+}
+
+// Reference is a schema under the name by which another imports it.
+type Reference struct{ Name, Text string }
+
+// Payload is a key or value without its schema's id.
+type Payload struct {
+	Data []byte
+	// Index is the path to a Protobuf message within its schema.
+	Index []int
+}
+
+// Reader decodes the payloads of one schema, from many goroutines at once.
+type Reader[T any] func(Payload) (T, error)
+
+// Format reads one type of schema.
+type Format[T any] struct {
+	Type sr.SchemaType
+	// Compile is called once for each schema, and its result is remembered.
+	Compile func(Schema) (Reader[T], error)
+}
+
+// UncheckedJSON reads the records of a JSON Schema without validating them.
+func UncheckedJSON[T any]() Format[T] {
+	return Format[T]{Type: sr.TypeJSON, Compile: func(Schema) (Reader[T], error) {
+		return func(p Payload) (T, error) { return decode.UnmarshalJSON[T](p.Data) }, nil
+	}}
+}
+
+type compiled[T any] struct {
+	read    Reader[T]
+	indexed bool
+	// err is why the schema is of no use, which will not change.
+	err error
+}
+
+// Decoder reads each key or value with the format for its schema's type. The
+// schema's id is taken from the header __key_schema_id or __value_schema_id if
+// there is one, and otherwise from the first bytes.
+//
+// A registry that cannot be reached or refuses the request is an outage. See
+// also [ErrUnknownSchema].
+func Decoder[T any](c *Client, formats ...Format[T]) decode.Decoder[T] {
+	if c == nil || len(formats) == 0 {
+		return decode.Decoder[T]{}
+	}
+	formats = slices.Clone(formats)
+	var readers cache[address, compiled[T]]
+	return decode.Func(func(ctx context.Context, f decode.Field) (value T, _ error) {
+		env, err := open(f)
+		if err != nil {
+			return value, err
+		}
+		schema, err := readers.get(ctx, env.at, func() (compiled[T], error) { return compile(c, env.at, formats) })
+		if err != nil {
+			return value, err
+		}
+		if value, err = schema.decode(env); err != nil {
+			err = fmt.Errorf("%v: %w", env.at, err)
+		}
+		return value, err
+	})
+}
+
+func (c compiled[T]) decode(env envelope) (value T, _ error) {
+	if c.err != nil {
+		return value, c.err
+	}
+	payload, err := env.payload(c.indexed)
+	if err != nil {
+		return value, err
+	}
+	return c.read(payload)
+}
+
+func compile[T any](c *Client, at address, formats []Format[T]) (result compiled[T], _ error) {
+	root, err := c.fetch(at)
+	if err != nil {
+		return result, err
+	}
+	i := slices.IndexFunc(formats, func(f Format[T]) bool { return f.Type == root.Type })
+	if i < 0 {
+		return compiled[T]{err: fmt.Errorf("its type is %v, which this decoder does not read", root.Type)}, nil
+	}
+	schema := Schema{Text: root.Schema}
+	if err := c.gather(&schema, root.References, map[sr.SchemaReference]bool{}); err != nil {
+		return result, err
+	}
+	if result.read, err = formats[i].Compile(schema); err != nil {
+		result.err = fmt.Errorf("the schema cannot be used: %w", err)
+	}
+	result.indexed = root.Type == sr.TypeProtobuf
+	return result, nil
+}
+
+func (c *Client) gather(into *Schema, references []sr.SchemaReference, seen map[sr.SchemaReference]bool) error {
+	for _, ref := range references {
+		if seen[ref] {
+			continue
+		}
+		if seen[ref] = true; len(seen) > maxReferences {
+			return fmt.Errorf("the schema has more than %d references", maxReferences)
+		}
+		found, err := c.fetch(address{subject: ref.Subject, version: ref.Version})
+		if err != nil {
+			return err
+		}
+		if err := c.gather(into, found.References, seen); err != nil {
+			return err
+		}
+		into.References = append(into.References, Reference{Name: ref.Name, Text: found.Schema})
+	}
+	return nil
+}
+
+// envelope is a field whose id has been read. Whether message indexes follow the
+// id is only known from the schema.
+type envelope struct {
+	at       address
+	afterID  []byte
+	inHeader bool
+	data     []byte
+}
+
+func open(f decode.Field) (env envelope, err error) {
+	name := "__value_schema_id"
+	if f.IsKey {
+		name = "__key_schema_id"
+	}
+	framed, _ := f.Record.Header(name)
+	if env.data, env.inHeader = f.Data, framed != nil; !env.inHeader {
+		framed = f.Data
+	}
+	env.at.id, env.at.guid, env.afterID, err = new(sr.ConfluentHeader).DecodeIDOrGUID(framed)
+	switch {
+	case err != nil && env.inHeader:
+		return env, fmt.Errorf("header %s holds no schema id", name)
+	case err != nil || int32(env.at.id) < 0: // which a registry answers with a bare 404
+		return env, fmt.Errorf("it does not begin with a schema id, and there is no header %s", name)
+	}
+	return env, nil
+}
+
+func (e envelope) payload(indexed bool) (p Payload, err error) {
+	p.Data = e.afterID
+	if indexed {
+		if p.Index, p.Data, err = new(sr.ConfluentHeader).DecodeIndex(e.afterID, limit.Depth); err != nil {
+			return p, errors.New("its message index is damaged")
+		}
+	}
+	if e.inHeader {
+		p.Data = e.data
+	}
+	return p, nil
+}
