@@ -122,10 +122,14 @@ type pending struct {
 }
 
 func (l *lease) pending() *pending {
-	return &pending{
+	p := &pending{
 		lease: l, snapshot: l.core.Snapshot(), before: l.stored, mirrored: l.mirrored, anchored: l.anchored,
 		outputs: slices.Clip(l.outbox.entries), committedTo: l.outbox.committedTo,
 	}
+	if p.snapshot.Base.StartedOver = labelHash(l.startedOver); l.outbox.overtakable {
+		p.before.at = time.Time{}
+	}
+	return p
 }
 
 func (p *pending) commit() kafka.Commit {
@@ -276,6 +280,9 @@ func (k *committer) warnOfLoss(p *pending, limit int) {
 	c, l := k.c, p.lease
 	switch forgot := p.encoded.Forgot; {
 	case p.copied:
+	case p.encoded.Loss == checkpoint.LostFinished && c.cfg.ExactlyOnce:
+		c.noticeLog.log(c.log, slog.LevelWarn, "checkpoint degraded: the outputs of the records in this range wait until it has room for them",
+			between(l.Partition, forgot.From, forgot.To, "limit", limit)...)
 	case p.encoded.Loss == checkpoint.LostFinished:
 		c.log.Warn("checkpoint degraded: it does not fit, so a restart would repeat the finished records in this range",
 			between(l.Partition, forgot.From, forgot.To, "limit", limit)...)

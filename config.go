@@ -96,7 +96,8 @@ type Config struct {
 	// been, fails Run.
 	Store Store
 	// StartOver disregards what Store has and begins at Start, once for each new
-	// value: a date or a ticket number, say. It is safe to leave in place.
+	// value: a date or a ticket number, say. It is safe to leave in place, but
+	// stop the members that have another value first.
 	StartOver string
 	// Restore makes the caller the keeper of the position: the consumer goes on
 	// from here, and [Consumer.Snapshot] takes the next one. It needs fixed

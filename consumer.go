@@ -49,7 +49,9 @@ type Consumer struct {
 	serial   uint64
 	stopping bool
 	// quiet holds dispatch back for a Snapshot.
-	quiet                    bool
+	quiet bool
+	// outboxRoom is how much output may wait. It shrinks to what a transaction has time for.
+	outboxRoom               int64
 	restored                 restored
 	handlerTimes, fetchTimes histogram
 	ticker                   *time.Timer
@@ -84,7 +86,7 @@ func newConsumer(cfg *settings, core schedule.Options) *Consumer {
 	c := &Consumer{
 		cfg: cfg, log: cfg.Logger, done: make(chan struct{}), core: schedule.New(core),
 		owned: map[kafka.Partition]*assignment{}, leases: map[*schedule.Partition]*lease{}, paused: pauses{},
-		restored: newRestored(cfg.Restore),
+		restored: newRestored(cfg.Restore), outboxRoom: cfg.MaxMemory / 2,
 	}
 	c.live, c.catchUp = c.newReader(false), c.newReader(true)
 	c.watcher, c.committer = newWatcher(c), newCommitter(c)

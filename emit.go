@@ -30,7 +30,8 @@ const maxOutputBytes = 999_000
 
 // Emit adds outputs to the attempt whose context is ctx. If that is acked, they
 // commit in one Kafka transaction with the checkpoint that finishes its record;
-// if not, they are never written. It needs Config.ExactlyOnce, copies its
+// if not (or if it is filtered), they are never written. An output that Kafka
+// refuses holds up all of the member's until the cause is fixed. It needs Config.ExactlyOnce, copies its
 // arguments and does not wait. An output of more than 999,000 bytes is refused.
 func Emit(ctx context.Context, outputs ...Output) error {
 	e, ok := ctx.Value(emitterKey{}).(*emitter)
@@ -84,6 +85,9 @@ type outbox struct {
 	// fitsBelow is where the records begin that the last checkpoint had no room for, or 0.
 	fitsBelow int64
 	braking   bool
+	// overtakable says that a commit got no answer. It may yet land after a later
+	// one, so from then on every checkpoint is written, changed or not.
+	overtakable bool
 }
 
 type emitted struct {
@@ -109,7 +113,9 @@ func (c *Consumer) collect(j *job, finished bool) {
 	}
 }
 
-func (c *Consumer) outboxLimit() int64 { return c.cfg.MaxMemory / 2 / int64(max(1, len(c.leases))) }
+const leastOutboxRoom = 64 << 10
+
+func (c *Consumer) outboxLimit() int64 { return c.outboxRoom / int64(max(1, len(c.leases))) }
 
 // brake slows dispatch while an outbox is full, to the records whose outputs could commit.
 func (c *Consumer) brake(l *lease) {
@@ -145,18 +151,35 @@ func (k *committer) transact(ctx context.Context, as kafka.Membership, topics ma
 		}
 	}
 	if len(records) == 0 {
-		return c.cluster.Commit(ctx, as, topics, commits)
+		failed := c.cluster.Commit(ctx, as, topics, commits)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		for _, p := range todo {
+			p.lease.outbox.overtakable = p.lease.outbox.overtakable || errors.Is(failed[p.lease.Partition], context.DeadlineExceeded)
+		}
+		return failed
 	}
+	began := time.Now()
 	refused, err := c.transactor.Commit(ctx, as, records, commits)
+	if output, ok := errors.AsType[*kafka.OutputError](err); ok {
+		err = fmt.Errorf("an output of %s: %w", sourceOf(todo, output.Index), err)
+	}
 	failed := map[kafka.Partition]error{}
 	c.mu.Lock()
 	defer c.unlock()
+	tooSlow := err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded)
+	if tooSlow {
+		c.outboxRoom = max(leastOutboxRoom, c.outboxRoom/2)
+	} else if err == nil && time.Since(began) < requestTimeout/4 {
+		c.outboxRoom = min(c.cfg.MaxMemory/2, 2*c.outboxRoom)
+	}
 	for _, p := range todo {
 		switch l := p.lease; {
 		case err == nil:
 			c.counts.Emitted += p.takeOutputs()
-		case errors.Is(err, kafka.ErrUnknownOutcome) && l.lease == l:
-			// Only Kafka knows now, so carry on from whatever it has.
+		case l.lease == l && (errors.Is(err, kafka.ErrUnknownOutcome) || tooSlow && l.outbox.bytes > c.outboxLimit()):
+			// Only Kafka knows now, or there is more than one transaction has time for.
+			// Either way, carry on from whatever it has.
 			c.endLease(l.assignment)
 			signal(c.watcher.wake)
 			failed[l.Partition] = err
@@ -165,10 +188,25 @@ func (k *committer) transact(ctx context.Context, as kafka.Membership, topics ma
 		case len(refused) > 0:
 			failed[l.Partition] = errAborted
 		default:
-			failed[l.Partition] = fmt.Errorf("transaction: %v", err) //nolint:errorlint // an output's topic must not pass for the partition's
+			failed[l.Partition] = err
 		}
 	}
 	return failed
+}
+
+// sourceOf names the record that emitted the output at an index of a transaction.
+func sourceOf(todo []*pending, index int) string {
+	for _, p := range todo {
+		for _, e := range p.outputs {
+			if e.source >= covers(p.encoded) {
+				continue
+			}
+			if index--; index < 0 {
+				return fmt.Sprintf("%s@%d", p.lease.Partition, e.source)
+			}
+		}
+	}
+	return "a record"
 }
 
 var errAborted = errors.New("its transaction was aborted for another partition")

@@ -192,6 +192,27 @@ func TestUnchangedCommitIsWrittenAgainSoThatItNeverExpires(t *testing.T) {
 	})
 }
 
+func TestOutputsTooManyForOneTransactionCommitInSeveral(t *testing.T) {
+	inVirtualTime(t, func(s *behavior.Scene, cluster *kfake.Cluster) {
+		const n, size = 200, 10_000
+		s.Create("out", 1)
+		s.Fill(1, behavior.Spread(n, n, 1))
+		// A link of 100 KB a second.
+		cluster.ControlKey(kmsg.Produce.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+			bytes := len(req.(*kmsg.ProduceRequest).Topics[0].Partitions[0].Records)
+			cluster.SleepControl(func() { time.Sleep(time.Duration(bytes) * 10 * time.Microsecond) })
+			return nil, nil, false
+		})
+		m := s.Start(s.Config(func(cfg *spout.Config) {
+			cfg.ExactlyOnce, cfg.Concurrency, cfg.MaxMemory, cfg.HeartbeatInterval = true, 4, 4<<20, time.Second
+			cfg.KafkaOptions = append(cfg.KafkaOptions, kgo.ProducerBatchCompression(kgo.NoCompression()))
+		}), spout.HandlerFunc(func(ctx context.Context, _ *spout.Record) error {
+			return spout.Emit(ctx, spout.Output{Topic: "out", Value: make([]byte, size)})
+		}))
+		s.Await("all are committed", func() bool { return m.Status().Counts.Emitted == n })
+	})
+}
+
 func TestStartFailsInTimeWithoutACoordinator(t *testing.T) {
 	inVirtualTime(t, func(s *behavior.Scene, cluster *kfake.Cluster) {
 		s.Create(s.Topic, 1)

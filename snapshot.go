@@ -58,7 +58,8 @@ func (l *lease) checkpoint(encoded checkpoint.Encoded) Checkpoint {
 
 // Snapshot waits for running handlers and calls save with the exact position,
 // while no handler runs: state that save stores with it holds the effect of every
-// finished record and of no other. It needs Config.Restore, which takes the
+// finished record, and of no other unless a handler had an effect and then
+// failed or timed out. It needs Config.Restore, which takes the
 // position back. It works before and after Run too, but not from a handler.
 //
 // Once save has returned nil the position is committed to Kafka, for lag

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/spout/spout/internal/checkpoint"
 	"github.com/spout/spout/internal/kafka"
 )
 
@@ -127,19 +128,34 @@ var errForgotten = errors.New("the store has no checkpoint")
 
 // checkNothingIsForgotten tells a new group from a store that is new, or has lost what it had.
 func (c *Consumer) checkNothingIsForgotten(ctx context.Context, unknown []kafka.Partition, topics map[string]kafka.Topic) error {
-	if len(unknown) == 0 || c.cfg.Store == nil || c.cfg.StartOver != "" || c.cfg.DisableMirror {
+	if len(unknown) == 0 || c.cfg.Store == nil || c.cfg.DisableMirror {
 		return nil
 	}
 	commits, err := ask(ctx, func(ctx context.Context) (map[kafka.Partition]kafka.Commit, error) {
 		return c.cluster.Commits(ctx, c.cfg.Group, topics, false)
 	})
 	for _, partition := range unknown {
-		if commit := commits[partition]; err == nil && commit.Offset >= 0 {
-			return fmt.Errorf("%w for %s, but Kafka has offset %d for this group; bring that over with: spout offsets copy --from kafka --to STORE, or say to start over",
+		commit := commits[partition]
+		if err != nil || commit.Offset < 0 {
+			continue
+		}
+		// Kafka's copy shows whether this StartOver has had its turn.
+		mirrored, _ := checkpoint.Decode(commit.Metadata, checkpoint.Scope{TopicID: topics[partition.Topic].ID, Partition: partition.ID}, commit.Offset)
+		if c.cfg.StartOver == "" || mirrored.StartedOver == labelHash(c.cfg.StartOver) {
+			return fmt.Errorf("%w for %s, but Kafka has offset %d for this group; bring that over with: spout offsets copy --from kafka --to STORE, or start over with a new label",
 				errForgotten, partition, commit.Offset)
 		}
+		c.log.Warn("starting over, as asked, and disregarding this offset", at(partition, commit.Offset, "label", c.cfg.StartOver)...)
 	}
 	return err
+}
+
+// labelHash is never 0 for a label.
+func labelHash(label string) uint32 {
+	if label == "" {
+		return 0
+	}
+	return uint32(checkpoint.KeyHash([]byte(label))) | 1
 }
 
 // save writes checkpoints to the store, adds to failed, and returns those that it has.

@@ -106,6 +106,8 @@ func (s *settings) checkKeeping() error {
 		return badConfig("Restore", "the snapshot has a partition twice")
 	case s.ExactlyOnce && s.keepsElsewhere():
 		return badConfig("ExactlyOnce", "outputs commit with a checkpoint in Kafka, so it cannot be kept elsewhere")
+	case s.ExactlyOnce && s.Sharing.solo():
+		return badConfig("ExactlyOnce", "only a group can fence a former owner; use balanced or failover sharing")
 	case s.StartOver != "" && s.Store == nil:
 		return badConfig("StartOver", "it needs a store; for offsets in Kafka use: spout groups reset")
 	case len(s.StartOver) > longestStartOver || strings.ContainsFunc(s.StartOver, func(r rune) bool { return r < ' ' || r > '~' }):
@@ -118,14 +120,10 @@ func (s *settings) checkKeeping() error {
 
 func (s *settings) keepsElsewhere() bool { return s.Store != nil || s.Restore != nil }
 
-// transactionalID is the same after a restart where it can be, which ends a
+// transactionalID of a static member is the same after a restart, which ends a
 // transaction left open at once instead of at its timeout.
 func (s *settings) transactionalID() string {
-	id := s.InstanceID
-	if s.Sharing.solo() {
-		id = fmt.Sprintf("%x", checkpoint.KeyHash(fmt.Append(nil, s.Sharing, s.Topics, s.TopicPattern)))
-	}
-	return "spout-" + s.Group + "-" + cmp.Or(id, fmt.Sprintf("%016x", rand.Uint64()))
+	return "spout-" + s.Group + "-" + cmp.Or(s.InstanceID, fmt.Sprintf("%016x", rand.Uint64()))
 }
 
 func (s *settings) checkRanges() error {

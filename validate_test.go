@@ -51,6 +51,7 @@ func TestNewNamesTheFieldThatIsWrong(t *testing.T) {
 		"Sharing: a broadcast":                    func(c *config) { c.Sharing = spout.Broadcast("") },
 		"Restore: the caller's state":             func(c *config) { c.Restore = &spout.Snapshot{} },
 		"Restore: the snapshot has version 2":     func(c *config) { c.Sharing, c.Restore = spout.Static(0, 1), &spout.Snapshot{Version: 2} },
+		"ExactlyOnce: only a group":               func(c *config) { c.Sharing, c.ExactlyOnce = spout.Static(0, 1), true },
 		"StartOver: it needs a store":             func(c *config) { c.StartOver = "today" },
 		"KafkaOptions: group options":             options(kgo.BlockRebalanceOnPoll()),
 		"KafkaOptions: kgo.ConsumeTopics":         options(kgo.ConsumeTopics("x")),

@@ -3,7 +3,6 @@ package behavior
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -121,31 +120,30 @@ func keyWaitsForAHandlerFromBeforeTheRebalance(s *Scene) {
 	s.Await("no slot is left in use", func() bool { return m.Status().Running == 0 })
 }
 
+// The client is told to pause a full partition only while another is being read.
 func partitionPausedForMemoryFlowsWhenItComesBack(s *Scene) {
-	const n = 4000
-	s.Fill(2, padded(Spread(n, 2, 2), 1000))
+	const n = 2000
+	quiet := s.Topic + ".quiet"
+	s.Create(quiet, 1)
+	s.Fill(1, padded(Spread(n, 1, 1), 1000))
 	tally, gate := s.Tally(), s.Gate()
-	config := s.Config(smallMemory, func(cfg *spout.Config) { cfg.Order = spout.OrderByPartition })
-	var flowing atomic.Int32
-	flowing.Store(-1)
+	byPartition := func(cfg *spout.Config) { cfg.Order = spout.OrderByPartition }
 	handler := tally.Handler(func(_ context.Context, r *spout.Record) error {
-		if !gate.IsOpen() && r.Partition != flowing.Load() {
+		if r.Topic != quiet && !gate.IsOpen() {
 			return errFlaky
 		}
 		return nil
 	})
-	first := s.Start(config, handler)
-	first.AwaitLog("the partition waits", "partition=0")
-	first.AwaitLog("the partition waits", "partition=1")
-	second := s.Start(config, handler)
+	first := s.Start(s.Config(smallMemory, byPartition, func(cfg *spout.Config) { cfg.Topics = append(cfg.Topics, quiet) }), handler)
+	first.AwaitLog("the partition waits")
+	s.Produce(&kgo.Record{Topic: quiet})
+	tally.Await(1)
+	second := s.Start(s.Config(smallMemory, byPartition), handler)
 	second.Owns(1)
-	// The kept one is read on, which is when the client is told to pause the other.
-	flowing.Store(first.First().Partition)
-	tally.Await(n / 2)
 	s.Must(second.Stop())
 	first.Owns(2)
 	gate.Open()
-	tally.Await(n)
+	tally.Await(n + 1)
 	s.Await("no memory is left in use", func() bool { return first.Status().BufferedBytes == 0 })
 }
 

@@ -110,7 +110,7 @@ func outputsWaitForTheirTopic(s *Scene) {
 	out := s.Topic + ".out"
 	s.Fill(1, Spread(10, 2, 1))
 	m := s.Start(s.Config(exactlyOnce, UntilEnd), copyTo(out, flaky))
-	m.AwaitLog("cannot commit", out)
+	m.AwaitLog("cannot commit", out, "an output of "+s.Topic+"/0@")
 	s.Equal("commit meanwhile", s.Commit(0).At, 0)
 	s.Create(out, 1)
 	s.Must(m.Wait())

@@ -144,6 +144,9 @@ func startOverAppliesOnce(s *Scene) {
 		calls = append(calls, tally.Calls())
 	}
 	s.Equal("calls of each run", calls, []int{10, 10, 0, 0, 0, 10})
+	_, withEmptyStore := newStore()
+	err := s.Start(s.Config(withEmptyStore, func(cfg *spout.Config) { cfg.StartOver = "tuesday" }), HangAt()).Wait()
+	s.Equal(fmt.Sprint("a label that was used hides no lost store: ", err), strings.Contains(fmt.Sprint(err), "new label"), true)
 }
 
 func storedOffsetOfAnEarlierTopicIsNotUsed(s *Scene) {

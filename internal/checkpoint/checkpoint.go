@@ -35,6 +35,8 @@ type Checkpoint struct {
 	// began somewhere other than the start, or 0. It tells a partition that
 	// was added later from one whose owner has yet to commit.
 	FirstPartitions int32
+	// StartedOver is a hash of the last label that made the group start over, or 0.
+	StartedOver uint32
 	// Forgotten is how far Frontier was lowered to make the checkpoint fit.
 	Forgotten int64
 }

@@ -87,6 +87,8 @@ func (c *Checkpoint) readField(tag int64, in *reader) (known bool) {
 		}
 	case tagFirstPartitions:
 		c.FirstPartitions = int32(in.number(math.MaxInt32))
+	case tagStartedOver:
+		c.StartedOver = uint32(in.number(math.MaxUint32))
 	case tagForgotten:
 		c.Forgotten = in.number(math.MaxInt64)
 	default:

@@ -31,6 +31,7 @@ const (
 	tagErrors          = 4
 	tagFirstPartitions = 6
 	tagForgotten       = 8
+	tagStartedOver     = 10
 )
 
 var (
@@ -142,6 +143,9 @@ func appendBody(out []byte, c Checkpoint, errorTexts int) []byte {
 	}
 	if c.Forgotten > 0 {
 		field(tagForgotten, appendNumber(nil, c.Forgotten))
+	}
+	if c.StartedOver > 0 {
+		field(tagStartedOver, appendNumber(nil, int64(c.StartedOver)))
 	}
 	return out
 }

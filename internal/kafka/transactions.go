@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -18,6 +19,16 @@ const transactionTimeout = 10 * time.Second
 
 // ErrUnknownOutcome is wrapped by the error of a transaction that may or may not have committed.
 var ErrUnknownOutcome = errors.New("the transaction's outcome is unknown")
+
+// OutputError is the failure of one of a transaction's records. It does not
+// wrap Err, which must not be taken to be about the partition being committed.
+type OutputError struct {
+	Index int
+	Topic string
+	Err   error
+}
+
+func (e *OutputError) Error() string { return fmt.Sprintf("write to topic %q: %v", e.Topic, e.Err) }
 
 // Transactor writes records and commits together. It is not safe for concurrent use.
 type Transactor struct {
@@ -85,7 +96,7 @@ func (t *Transactor) prepare(ctx context.Context, as Membership, records []*kgo.
 	}
 	for _, result := range t.client.ProduceSync(ctx, records...) {
 		if result.Err != nil {
-			return nil, fmt.Errorf("write to topic %q: %w", result.Record.Topic, result.Err)
+			return nil, &OutputError{Index: slices.Index(records, result.Record), Topic: result.Record.Topic, Err: result.Err}
 		}
 	}
 	producer, epoch, err := t.client.ProducerID(ctx)
