@@ -9,6 +9,7 @@ import (
 
 	"github.com/spout/spout"
 	"github.com/spout/spout/internal/cli/cmdutil"
+	"github.com/spout/spout/internal/cli/decoding"
 )
 
 // The runtime's defaults that this command computes with.
@@ -26,6 +27,7 @@ type options struct {
 	keeping keeping
 
 	pushing      pushing
+	decoding     *decoding.Flags
 	settingsFile string
 
 	attempts, start                        string
@@ -98,4 +100,5 @@ func (o *options) addFlags(cmd *cobra.Command) {
 	f.StringVar(&o.listen, "listen", "", "serve /metrics, /healthz, /readyz and /status at this `[HOST:]PORT`; loopback without a host")
 	cmdutil.BindEnv(f)
 	o.keeping.addFlags(f)
+	o.decoding = addDecodingFlags(f)
 }

@@ -75,6 +75,11 @@ func run(ctx context.Context, app *cmdutil.App, o *options) error {
 		return err
 	}
 	cfg.Logger = app.Log
+	pipeline, err := o.decoding.Open()
+	if err != nil {
+		return err
+	}
+	defer pipeline.Close()
 	closeStore, err := o.keeping.apply(ctx, &cfg)
 	if err != nil {
 		return err
@@ -95,7 +100,7 @@ func run(ctx context.Context, app *cmdutil.App, o *options) error {
 		return o.blame(err)
 	}
 	defer target.close()
-	handler := target.handler
+	handler := pipeline.Wrap(target.handler)
 	if o.pushing.batching.MaxSize == 0 { // a batch has one span for all its records
 		handler = observer.Middleware(handler)
 	}

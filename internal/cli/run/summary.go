@@ -21,6 +21,7 @@ func printSummary(app *cmdutil.App, c spout.Counts) error {
 		n    int64
 		noun string
 	}{
+		{c.Filtered, "filtered record"},
 		{c.TimedOut, "timeout"},
 		{c.Skipped, "skipped record"},
 		{c.Vanished, "vanished offset"},
