@@ -82,7 +82,7 @@ func (p *Process) run(started chan<- error, outputs map[*os.File]func(io.Reader)
 
 	p.ended.Store(true)
 	for pipe := range outputs {
-		_ = pipe.SetReadDeadline(time.Now().Add(strayWait))
+		_ = pipe.SetReadDeadline(time.Now()) // wakes its reader
 	}
 	_ = p.Stdin.Close()
 	p.unread, _ = io.Copy(io.Discard, p.stdinReader)
@@ -118,19 +118,15 @@ func (p *Process) signal(send func(*tree)) {
 	}
 }
 
-const (
-	largestPipe = 1 << 20
-	strayWait   = 500 * time.Millisecond
-)
+const largestPipe = 1 << 20
 
 // output gives all that the process wrote, however slowly it is read, but does
 // not wait for a daemon that has left the tree and kept the pipe.
 type output struct {
 	pipe  *os.File
 	ended *atomic.Bool
-	left  int
-	// waited is the time spent in reads since the process ended.
-	waited time.Duration
+	// left bounds what is read after the end.
+	left int
 }
 
 func (o *output) Read(b []byte) (int, error) {
@@ -139,12 +135,12 @@ func (o *output) Read(b []byte) (int, error) {
 			return n, err
 		}
 	}
-	if o.left <= 0 || o.waited > strayWait {
+	if o.left <= 0 {
 		return 0, io.EOF
 	}
-	began := time.Now()
-	_ = o.pipe.SetReadDeadline(began.Add(strayWait))
-	n, err := o.pipe.Read(b)
-	o.left, o.waited = o.left-n, o.waited+time.Since(began)
-	return n, err
+	n := readRest(o.pipe, b)
+	if o.left -= n; n == 0 {
+		return 0, io.EOF
+	}
+	return n, nil
 }

@@ -3,6 +3,7 @@
 package child
 
 import (
+	"os"
 	"os/exec"
 	"syscall"
 )
@@ -23,6 +24,14 @@ func startTree(cmd *exec.Cmd) (*tree, error) {
 func (t *tree) terminate() { _ = syscall.Kill(-t.group, syscall.SIGTERM) }
 func (t *tree) kill()      { _ = syscall.Kill(-t.group, syscall.SIGKILL) }
 func (t *tree) release()   { guard.remove(t.group) }
+
+// readRest takes what is in the pipe, which does not block, past any deadline.
+func readRest(pipe *os.File, b []byte) (n int) {
+	if raw, err := pipe.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { n, _ = syscall.Read(int(fd), b) })
+	}
+	return max(n, 0)
+}
 
 // Interrupted reports whether SIGINT or SIGTERM ended the process, once it is Done.
 func (p *Process) Interrupted() bool {

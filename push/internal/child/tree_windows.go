@@ -2,6 +2,7 @@ package child
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"syscall"
 	"unsafe"
@@ -52,6 +53,12 @@ func (t *tree) adopt() error {
 func (t *tree) terminate() { _ = windows.GenerateConsoleCtrlEvent(windows.CTRL_BREAK_EVENT, t.pid) }
 func (t *tree) kill()      { _ = windows.TerminateJobObject(t.job, 1) }
 func (t *tree) release()   { _ = windows.CloseHandle(t.job) }
+
+// readRest can wait for the pipe to close, since nothing leaves a job.
+func readRest(pipe *os.File, b []byte) int {
+	n, _ := pipe.Read(b)
+	return n
+}
 
 // Hold does nothing: Windows needs no helper to guard children.
 func Hold() (release func()) { return func() {} }
