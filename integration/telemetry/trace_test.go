@@ -2,6 +2,7 @@ package telemetry_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -82,11 +83,7 @@ func TestOneTraceRunsFromProducerThroughARetryToTheEndpoint(t *testing.T) {
 	otlp := httptest.NewServer(received)
 	defer otlp.Close()
 
-	cmd := exec.Command(harness.Binary(t), "run", "--brokers", cluster.Bootstrap(), "--group", harness.Name(t), "--topic", topic,
-		"--dlq", dead, "--http", endpoint.URL, "--until-end")
-	cmd.Env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + otlp.URL, "OTEL_EXPORTER_OTLP_HEADERS=x-token=letmein", "OTEL_SERVICE_NAME=billing-consumer"}
-	harness.StartProcess(t, cmd).Output(t)
-
+	drain(t, otlp.URL, "x-token=letmein", "--topic", topic, "--dlq", dead, "--http", endpoint.URL)
 	received.mu.Lock()
 	defer received.mu.Unlock()
 	if len(callers) != len(answers) || len(received.spans) != len(answers) {
@@ -123,4 +120,64 @@ func TestOneTraceRunsFromProducerThroughARetryToTheEndpoint(t *testing.T) {
 	if got := trace.SpanContextFromContext(propagation.TraceContext{}.Extract(t.Context(), fields)); got.TraceID() != producer.TraceID() {
 		t.Errorf("the dead letter is not in the producer's trace: %v", fields)
 	}
+}
+
+func TestABatchIsOneSpanThatLinksToItsProducers(t *testing.T) {
+	t.Parallel()
+	cluster := harness.Shared(t)
+	topic := cluster.Topic(t, 1)
+	ctx, publish := sdktrace.NewTracerProvider().Tracer("shop").Start(t.Context(), "send")
+	headers := telemetry.NewTracer("", telemetry.TracerOptions{}).Inject(ctx, nil)
+	cluster.Produce(t, topic, &kgo.Record{Value: []byte("1"), Headers: headers}, &kgo.Record{Value: []byte("2"), Headers: headers})
+	endpoint := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var batch struct{ Records []struct{ ID string } }
+		if err := json.NewDecoder(r.Body).Decode(&batch); err != nil || len(batch.Records) != 2 {
+			t.Errorf("the batch is %v: %v", batch, err)
+			return
+		}
+		fmt.Fprintf(w, `{"results": [{"id": %q, "status": "ack"}, {"id": %q, "status": "ack"}]}`, batch.Records[0].ID, batch.Records[1].ID)
+	}))
+	defer endpoint.Close()
+	received := &collector{t: t, spans: map[string]*tracepb.Span{}}
+	otlp := httptest.NewServer(received)
+	defer otlp.Close()
+
+	drain(t, otlp.URL, "x-token=letmein", "--topic", topic, "--http", endpoint.URL, "--batch", "2", "--batch-wait", "1m", "--timeout", "0")
+	received.mu.Lock()
+	defer received.mu.Unlock()
+	if len(received.spans) != 1 {
+		t.Fatalf("the spans are %v", received.spans)
+	}
+	for _, span := range received.spans {
+		if len(span.Links) != 2 || trace.SpanID(span.Links[1].SpanId) != publish.SpanContext().SpanID() {
+			t.Errorf("the span is %v", span)
+		}
+	}
+}
+
+func TestACollectorThatHangsCostsOnlyAWarningWithoutItsToken(t *testing.T) {
+	t.Parallel()
+	cluster := harness.Shared(t)
+	topic := cluster.Topic(t, 1)
+	cluster.Produce(t, topic, &kgo.Record{Value: []byte("v")})
+	endpoint := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer endpoint.Close()
+	otlp := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-t.Context().Done() }))
+	t.Cleanup(otlp.Close)
+
+	log := drain(t, otlp.URL, "Authorization: Bearer hunter2", "--topic", topic, "--http", endpoint.URL)
+	if !strings.Contains(log, "telemetry is being lost") || !strings.Contains(log, "check the OTEL_* variables") || strings.Contains(log, "hunter2") {
+		t.Errorf("the log is:\n%s", log)
+	}
+}
+
+// drain runs a new group to the end with a collector, and returns its log. The test fails unless it exits 0.
+func drain(t *testing.T, collectorURL, collectorHeaders string, flags ...string) string {
+	t.Helper()
+	args := []string{"run", "--brokers", harness.Shared(t).Bootstrap(), "--group", harness.Name(t), "--until-end"}
+	cmd := exec.Command(harness.Binary(t), append(args, flags...)...)
+	cmd.Env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collectorURL, "OTEL_EXPORTER_OTLP_HEADERS=" + collectorHeaders, "OTEL_SERVICE_NAME=billing-consumer"}
+	process := harness.StartProcess(t, cmd)
+	process.Output(t)
+	return process.Stderr()
 }
