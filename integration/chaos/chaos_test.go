@@ -1,5 +1,6 @@
 // Package chaos runs a group of spout processes on three Kafka brokers while
-// members, brokers, connections and the endpoint fail. scripts/chaos runs it for longer.
+// members, brokers, connections, the endpoint and the store fail.
+// scripts/chaos runs it for longer.
 package chaos
 
 import (
@@ -9,6 +10,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -16,11 +18,12 @@ import (
 )
 
 var (
-	duration = flag.Duration("duration", 0, "how long to draw faults for, over all protocols; 0 makes each kind of fault once")
-	seed     = flag.Uint64("seed", 1, "seed of the faults")
-	protocol = flag.String("protocol", "both", "group protocol: classic, consumer or both")
-	session  = flag.Duration("session-timeout", 6*time.Second, "how long the group waits for a silent member")
-	logDir   = flag.String("logs", "", "folder for the members' logs")
+	duration  = flag.Duration("duration", 0, "how long to draw faults for, over all protocols; 0 makes each kind of fault once")
+	seed      = flag.Uint64("seed", 1, "seed of the faults")
+	protocol  = flag.String("protocol", "both", "group protocol: classic, consumer or both")
+	session   = flag.Duration("session-timeout", 6*time.Second, "how long the group waits for a silent member")
+	storeKind = flag.String("store", "kafka", "where checkpoints are kept: kafka, zk, postgres, sqlite or file")
+	logDir    = flag.String("logs", "", "folder for the members' logs")
 )
 
 // A run of half an hour must reach these, and others their share.
@@ -32,24 +35,22 @@ const (
 func TestMain(m *testing.M) { harness.Main(m) }
 
 func TestPromisesHoldThroughChaos(t *testing.T) {
+	t.Parallel()
 	protocols := []string{"classic", "consumer"}
 	if slices.Contains(protocols, *protocol) {
 		protocols = []string{*protocol}
 	} else if *protocol != "both" {
 		t.Fatalf("-protocol is classic, consumer or both, not %q", *protocol)
 	}
+	if stores[*storeKind] == nil && *storeKind != "kafka" {
+		t.Fatalf("-store is kafka or one of %v, not %q", slices.Sorted(maps.Keys(stores)), *storeKind)
+	}
 	cluster := startCluster(t)
 	total := tally{faults: map[string]int{}}
-	for i, protocol := range protocols {
-		passed := t.Run(protocol, func(t *testing.T) {
-			r := startRun(t, cluster, protocol)
-			defer r.report(&total)
-			r.inflict(plan(i, len(protocols), groupFaults), plan(i, len(protocols), dataFaults))
-			r.finish()
-		})
-		if !passed {
-			break // a broker may be down
-		}
+	if *duration == 0 {
+		eachFaultOnce(t, cluster, protocols, &total)
+	} else {
+		faultsAtLength(t, cluster, protocols, &total)
 	}
 	t.Logf("in all, with seed %d: %v", *seed, total)
 	share := float64(*duration) / float64(fullRun)
@@ -58,44 +59,94 @@ func TestPromisesHoldThroughChaos(t *testing.T) {
 	}
 }
 
+// faultsAtLength gives each protocol its share of the time, one after the other.
+func faultsAtLength(t *testing.T, c *cluster, protocols []string, total *tally) {
+	for i, protocol := range protocols {
+		passed := t.Run(protocol, func(t *testing.T) {
+			r := startRun(t, c, setup{protocol: protocol, store: *storeKind, rate: recordsPerSecond, brokers: c.proxied})
+			defer r.report(total)
+			length := *duration / time.Duration(len(protocols))
+			r.inflict(drawn(i, slices.Concat(memberFaults, linkFaults, brokerFaults, r.storeFaults()), length), drawn(i, dataFaults, length))
+			r.finish()
+		})
+		if !passed {
+			break // a broker may be down
+		}
+	}
+}
+
+// eachFaultOnce shares the kinds of fault between two groups that run side by
+// side. The seed says which protocol gets which, and a broker's death strikes both.
+func eachFaultOnce(t *testing.T, c *cluster, protocols []string, total *tally) {
+	var runs [2]*run
+	// The proxy makes one fault at a time, so only one group goes through it.
+	for i, brokers := range [][]string{c.Brokers, c.proxied} {
+		protocol := protocols[(uint64(i)+*seed)%uint64(len(protocols))]
+		runs[i] = startRun(t, c, setup{protocol: protocol, store: *storeKind, rate: recordsPerSecond / 2, brokers: brokers})
+		defer runs[i].report(total)
+	}
+	var wg sync.WaitGroup
+	for i, own := range [][]fault{memberFaults, linkFaults} {
+		var data []fault
+		for k := i; k < len(dataFaults); k += len(runs) {
+			data = append(data, dataFaults[k])
+		}
+		wg.Go(func() {
+			runs[i].inflict(once(i, slices.Concat(own, runs[i].storeFaults()), brokerFaults[i]), once(i, data))
+		})
+	}
+	if wg.Wait(); t.Failed() {
+		t.FailNow()
+	}
+	for _, r := range runs {
+		r.finish()
+	}
+}
+
 // A schedule is the faults of one lane, which come one after another.
 type schedule struct {
 	// random draws the faults and their details, so a seed gives each lane the same ones.
 	random *rand.Rand
-	next   func() (fault, bool)
+	deck   []fault
+	// With an end, the deck is dealt again from kinds until then.
+	kinds []fault
+	end   time.Time
 }
 
-// plan returns the schedule of run i of n.
-func plan(i, n int, kinds []fault) schedule {
-	var deck []fault
-	s := schedule{random: rand.New(rand.NewPCG(*seed, uint64(i*100+len(kinds))))}
-	deal := func() {
-		deck = slices.Clone(kinds)
-		s.random.Shuffle(len(deck), func(a, b int) { deck[a], deck[b] = deck[b], deck[a] })
-	}
-	if *duration == 0 {
-		// The runs share the kinds out, and the seed says which gets which.
-		for k, kind := range kinds {
-			if (k+int(*seed%2))%n == i {
-				deck = append(deck, kind)
-			}
-		}
-		kinds = deck
-		deal()
-	}
-	end := time.Now().Add(*duration / time.Duration(n))
-	s.next = func() (fault, bool) {
-		if *duration == 0 && len(deck) == 0 || *duration > 0 && time.Now().After(end) {
-			return fault{}, false
-		}
-		if len(deck) == 0 {
-			deal()
-		}
-		f := deck[0]
-		deck = deck[1:]
-		return f, true
-	}
+// once is a schedule for run i that has each of the kinds in any order, and then the last.
+func once(i int, kinds []fault, last ...fault) *schedule {
+	s := &schedule{random: rand.New(rand.NewPCG(*seed, uint64(i*100+len(kinds)))), kinds: kinds}
+	s.deal()
+	s.deck = append(s.deck, last...)
 	return s
+}
+
+// drawn is a schedule for run i that lasts for some time.
+func drawn(i int, kinds []fault, length time.Duration) *schedule {
+	s := once(i, kinds)
+	s.end = time.Now().Add(length)
+	return s
+}
+
+func (s *schedule) deal() {
+	s.deck = slices.Clone(s.kinds)
+	s.random.Shuffle(len(s.deck), func(a, b int) { s.deck[a], s.deck[b] = s.deck[b], s.deck[a] })
+}
+
+func (s *schedule) over() bool {
+	if s.end.IsZero() {
+		return len(s.deck) == 0
+	}
+	return time.Now().After(s.end)
+}
+
+func (s *schedule) next() fault {
+	if len(s.deck) == 0 {
+		s.deal()
+	}
+	f := s.deck[0]
+	s.deck = s.deck[1:]
+	return f
 }
 
 // A tally sums up runs.

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -18,19 +19,40 @@ import (
 
 const brokers = 3
 
-// A cluster is three brokers that members reach only through a proxy.
+// A cluster is brokers for runs. Those of startCluster are three, and can be reached through a proxy.
 type cluster struct {
 	*harness.Cluster
 	proxy   *proxy.Proxy
 	proxied []string
 	binary  string
+
+	// whole is held for writing while a broker is killed, and to change runs.
+	whole sync.RWMutex
+	runs  []*run
+}
+
+func buildMember(t *testing.T) string {
+	binary := filepath.Join(t.TempDir(), "member")
+	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "./member").CombinedOutput(); err != nil {
+		t.Fatalf("building the member: %v\n%s", err, out)
+	}
+	return binary
+}
+
+// join counts a run among those that a broker's death disturbs, until its test ends.
+func (c *cluster) join(r *run) {
+	c.whole.Lock()
+	defer c.whole.Unlock()
+	c.runs = append(c.runs, r)
+	r.t.Cleanup(func() {
+		c.whole.Lock()
+		defer c.whole.Unlock()
+		c.runs = slices.DeleteFunc(c.runs, func(other *run) bool { return other == r })
+	})
 }
 
 func startCluster(t *testing.T) *cluster {
-	c := &cluster{binary: filepath.Join(t.TempDir(), "member")}
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", c.binary, "./member").CombinedOutput(); err != nil {
-		t.Fatalf("building the member: %v\n%s", err, out)
-	}
+	c := &cluster{binary: buildMember(t)}
 	port, proxyPort := harness.Ports(t), harness.Ports(t)
 	settings := map[string]string{
 		"group.consumer.session.timeout.ms": fmt.Sprint(session.Milliseconds()),

@@ -6,11 +6,14 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net/http"
+	"sync"
 	"syscall"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/spout/spout/integration/internal/harness"
 	"github.com/spout/spout/integration/internal/proxy"
 	"github.com/spout/spout/integration/internal/witness"
 )
@@ -23,19 +26,38 @@ type fault struct {
 	calm time.Duration
 }
 
-// groupFaults come one at a time, and each ends with the group at rest. Between
-// them no member is excused for a repeat, and at most one broker is ever down.
-var groupFaults = []fault{
-	{"member killed", killMember, 2 * time.Second},
-	{"member stopped", stopMember, 2 * time.Second},
-	{"partition leader killed", killLeader, 2 * time.Second},
-	{"group coordinator killed", killCoordinator, 2 * time.Second},
-	{"member frozen past its session", freezeMember, 2 * time.Second},
-	{"connections stalled past the session", stallConnections, 2 * time.Second},
-	{"connections reset", resetConnections, 2 * time.Second},
-	{"connections slow", slowConnections, 2 * time.Second},
-	{"member stopped, and back at once", replaceMember, 2 * time.Second},
-	{"records deleted behind a killed member", deleteBehindMember, 2 * time.Second},
+// A group has these one at a time, and each ends with it at rest. Between them
+// no member is excused for a repeat, and at most one broker is ever down.
+var (
+	memberStopped = groupFault("member stopped", stopMember)
+	memberFrozen  = groupFault("member frozen past its session", freezeMember)
+
+	memberFaults = []fault{
+		groupFault("member killed", killMember),
+		memberStopped,
+		memberFrozen,
+		groupFault("records deleted behind a killed member", deleteBehindMember),
+	}
+	// linkFaults need the proxy, but for the last, which makes the two lists take as long.
+	linkFaults = []fault{
+		groupFault("connections stalled past the session", stallConnections),
+		groupFault("connections reset", resetConnections),
+		groupFault("connections slow", slowConnections),
+		groupFault("member stopped, and back at once", replaceMember),
+	}
+	brokerFaults = []fault{
+		{"partition leader killed", killLeader, 2 * time.Second},
+		{"group coordinator killed", killCoordinator, 2 * time.Second},
+	}
+)
+
+// groupFault keeps a fault apart from the death of a broker that another group asks for.
+func groupFault(name string, inflict func(*run, *rand.Rand) bool) fault {
+	return fault{name, func(r *run, random *rand.Rand) bool {
+		r.cluster.whole.RLock()
+		defer r.cluster.whole.RUnlock()
+		return inflict(r, random)
+	}, 2 * time.Second}
 }
 
 // dataFaults excuse nothing, and fall on top of the others.
@@ -134,29 +156,46 @@ func slowConnections(r *run, random *rand.Rand) bool {
 }
 
 func killLeader(r *run, random *rand.Rand) bool {
-	return r.killBroker(r.awaitReplicas()[random.Int32N(firstPartitions)].Leader, random)
+	return r.killBroker(random, func(partitions kadm.PartitionDetails) int32 { return partitions[random.Int32N(firstPartitions)].Leader })
 }
 
 func killCoordinator(r *run, random *rand.Rand) bool {
-	var node int32
-	r.awaitReplicas()
-	r.ask("the group's coordinator", func(ctx context.Context) error {
-		coordinator := r.admin.FindGroupCoordinators(ctx, r.Group)[r.Group]
-		node = coordinator.NodeID
-		return coordinator.Err
+	return r.killBroker(random, func(kadm.PartitionDetails) (node int32) {
+		r.ask("the group's coordinator", func(ctx context.Context) error {
+			coordinator := r.admin.FindGroupCoordinators(ctx, r.Group)[r.Group]
+			node = coordinator.NodeID
+			return coordinator.Err
+		})
+		return node
 	})
-	return r.killBroker(node, random)
 }
 
-// killBroker disturbs every member: each broker holds a replica of the group's
-// offsets, and no commit is answered until the dead one has been missed.
-func (r *run) killBroker(node int32, random *rand.Rand) bool {
-	return r.disturb(func() {
-		r.cluster.Kill(r.t, node)
-		time.Sleep(between(random, 0, 4*time.Second))
-		r.cluster.Restart(r.t, node)
-		r.awaitReplicas()
-	}, r.Running()...)
+// killBroker disturbs every member of every group: each broker holds a replica of
+// their offsets, and no commit is answered until the dead one has been missed.
+func (r *run) killBroker(random *rand.Rand, choose func(kadm.PartitionDetails) int32) bool {
+	c := r.cluster
+	c.whole.Lock()
+	defer c.whole.Unlock()
+	node := choose(r.awaitReplicas())
+	var groups sync.WaitGroup
+	defer groups.Wait()
+	back := make(chan struct{})
+	defer close(back)
+	for _, each := range c.runs {
+		excused := make(chan struct{})
+		groups.Go(func() {
+			each.disturb(func() {
+				close(excused)
+				<-back
+			}, each.Running()...)
+		})
+		<-excused
+	}
+	c.Kill(r.t, node)
+	time.Sleep(between(random, 0, 4*time.Second))
+	c.Restart(r.t, node)
+	r.awaitReplicas()
+	return true
 }
 
 // deleteBehindMember deletes records that nobody has read, as their partitions wait for a new owner.
@@ -201,5 +240,6 @@ func addPartition(r *run, _ *rand.Rand) bool {
 		}
 		return err
 	})
+	harness.Wait(r.t, "the new partition", func() bool { return len(r.Ends()) == want })
 	return true
 }

@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"os"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -16,7 +15,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/spout/spout/integration/internal/harness"
 	"github.com/spout/spout/integration/internal/witness"
 )
 
@@ -29,14 +27,24 @@ const (
 	hotKey           = "hot"
 )
 
-// A run is one group under one protocol.
+// A setup is what runs differ in.
+type setup struct {
+	protocol, store string
+	rate            int // records a second
+	brokers         []string
+}
+
+func (s setup) String() string { return s.protocol + "-" + s.store }
+
+// A run is one group.
 type run struct {
 	*witness.Witness
-	t        *testing.T
-	cluster  *cluster
-	admin    *kadm.Client
-	protocol string
-	began    time.Time
+	setup
+	t       *testing.T
+	cluster *cluster
+	admin   *kadm.Client
+	keeper  *keeper // nil if Kafka keeps the checkpoints
+	began   time.Time
 	// survivor is never ended, so that a leak has the whole run to show.
 	survivor *witness.Member
 	usage    usage
@@ -48,18 +56,21 @@ type run struct {
 	faults map[string]int
 }
 
-func startRun(t *testing.T, c *cluster, protocol string) *run {
-	r := &run{t: t, cluster: c, admin: c.Admin(t), protocol: protocol, faults: map[string]int{}}
+func startRun(t *testing.T, c *cluster, s setup) *run {
+	r := &run{t: t, cluster: c, admin: c.Admin(t), setup: s, faults: map[string]int{}}
+	if start := stores[s.store]; start != nil {
+		r.keeper = start(t)
+	}
 	options := witness.Options{
-		Partitions: firstPartitions, Attempts: 10, Answer: r.answer, Binary: c.binary, Brokers: c.proxied,
+		Partitions: firstPartitions, Attempts: 10, Answer: r.answer, Binary: c.binary, Brokers: s.brokers,
 		// A partition may move between an outage's first failures and their refund.
 		Unrefunded: 2,
 	}
 	if *logDir != "" {
-		options.LogDir = filepath.Join(*logDir, protocol)
-		if err := os.MkdirAll(options.LogDir, 0o750); err != nil {
-			t.Fatal(err)
-		}
+		check(t, os.MkdirAll(*logDir, 0o750))
+		var err error
+		options.LogDir, err = os.MkdirTemp(*logDir, s.String()+"-")
+		check(t, err)
 	}
 	r.Witness = witness.New(t, c.Cluster, options)
 	r.survivor = r.startMember()
@@ -70,13 +81,25 @@ func startRun(t *testing.T, c *cluster, protocol string) *run {
 	r.began = time.Now()
 	r.stopProducing = r.every(100*time.Millisecond, r.producer())
 	r.usage.stop = r.every(sampleEvery, func() { r.usage.sample(r.Running()) })
-	r.AwaitHandled(recordsPerSecond)
+	r.AwaitHandled(s.rate)
+	c.join(r)
 	return r
 }
 
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func (r *run) startMember() *witness.Member {
-	return r.Start("--protocol", r.protocol, "--session-timeout", session.String(), "--concurrency", fmt.Sprint(concurrency),
-		"--max-memory", "2MiB", "--backoff", "50ms", "--backoff-max", "1s")
+	flags := []string{"--protocol", r.protocol, "--session-timeout", session.String(), "--concurrency", fmt.Sprint(concurrency),
+		"--max-memory", "2MiB", "--backoff", "50ms", "--backoff-max", "1s"}
+	if r.keeper != nil {
+		flags = append(flags, "--store", r.keeper.url)
+	}
+	return r.Start(flags...)
 }
 
 // every calls f again and again, until stop is called or the test ends.
@@ -100,7 +123,7 @@ func (r *run) every(pause time.Duration, f func()) (stop func()) {
 func (r *run) producer() func() {
 	random, padding, n := rand.New(rand.NewPCG(*seed, 0)), make([]byte, 32<<10), 0
 	return func() {
-		for ; float64(n) < time.Since(r.began).Seconds()*recordsPerSecond; n++ {
+		for ; float64(n) < time.Since(r.began).Seconds()*float64(r.rate); n++ {
 			record := &kgo.Record{Key: fmt.Append(nil, "key-", random.IntN(keys)), Value: fmt.Append(nil, "record ", n)}
 			switch n % 40 {
 			case 0:
@@ -135,18 +158,21 @@ func (r *run) answer(request witness.Request) witness.Reply {
 }
 
 // inflict runs the schedules side by side, so that their faults overlap.
-func (r *run) inflict(schedules ...schedule) {
+func (r *run) inflict(schedules ...*schedule) {
 	var wg sync.WaitGroup
 	for _, s := range schedules {
 		wg.Go(func() {
-			for f, ok := s.next(); ok && !r.t.Failed(); f, ok = s.next() {
-				r.t.Logf("%s %6s  %s", time.Now().Format(time.TimeOnly), time.Since(r.began).Round(time.Second), f.name)
+			for !s.over() && !r.t.Failed() {
+				f := s.next()
+				r.t.Logf("%s %6s  %v: %s", time.Now().Format(time.TimeOnly), time.Since(r.began).Round(time.Second), r.setup, f.name)
 				if f.inflict(r, s.random) {
 					r.mu.Lock()
 					r.faults[f.name]++
 					r.mu.Unlock()
 				}
-				time.Sleep(between(s.random, f.calm/2, f.calm))
+				if !s.over() {
+					time.Sleep(between(s.random, f.calm/2, f.calm))
+				}
 				r.checkSoFar()
 			}
 		})
@@ -175,15 +201,9 @@ func (r *run) finish() {
 	r.usage.stop()
 	r.stopProducing()
 	r.Flush()
-	r.awaitPartitions()
 	r.Verdict()
+	r.checkStore()
 	r.usage.check(r.t, r.survivor)
-}
-
-// awaitPartitions waits until the group has a commit for each partition.
-func (r *run) awaitPartitions() {
-	partitions := len(r.awaitReplicas())
-	harness.Wait(r.t, "a commit for each partition", func() bool { return len(r.Committed()) == partitions })
 }
 
 func (r *run) report(total *tally) {
@@ -200,6 +220,6 @@ func (r *run) report(total *tally) {
 		t.shuffled += c.OutOfOrder
 		t.repeated += c.Repeated
 	}
-	r.t.Logf("%s protocol, %v: %v", r.protocol, time.Since(r.began).Round(time.Second), own)
+	r.t.Logf("%v, %v: %v", r.setup, time.Since(r.began).Round(time.Second), own)
 	r.t.Log(r.usage.String())
 }
