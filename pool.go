@@ -83,9 +83,9 @@ func (p *pool) serve(r *run, done int) {
 		} else {
 			p.recent += min(ended.Sub(r.started), longestCounted) - time.Duration(done)*p.recent/averageOver
 			c.handlerTimes.add(ended.Sub(r.started), done)
-			p.close(r, done, now)
+			p.close(r, now)
 		}
-		if p.saturated() || !c.open(r, now) {
+		if p.saturated() || !p.openSprint(r, now) && !c.open(r, now) {
 			p.idle++
 			c.unlock()
 			select {
@@ -95,16 +95,27 @@ func (p *pool) serve(r *run, done int) {
 				return
 			}
 		}
-		if r.quick = p.fast(); r.quick {
-			p.quick++
-			c.join(r, longestRun, now)
-		}
-		r.begun.Store(0)
-		c.begin(r, now)
-		jobs, quick := r.jobs, r.quick
-		c.unlock()
-		done = p.execute(r, jobs, quick)
+		done = p.perform(r, now)
 	}
+}
+
+// perform releases the lock, and calls the handler for a run that has just been opened.
+func (p *pool) perform(r *run, now time.Time) (done int) {
+	c := p.c
+	if r.quick = p.fast(); r.quick {
+		p.quick++
+	}
+	r.begun.Store(0)
+	c.begin(r, now)
+	if r.sprint.lease != nil {
+		return p.sprint(r)
+	}
+	if r.quick {
+		c.join(r, longestRun, now)
+	}
+	jobs, quick := r.jobs, r.quick
+	c.unlock()
+	return p.execute(r, jobs, quick)
 }
 
 // execute calls the handler for each job, outside the lock, and returns how many it got to.
@@ -136,23 +147,24 @@ func (p *pool) execute(r *run, jobs []job, quick bool) (done int) {
 		}
 		err := p.handler.Handle(&call.ctx, &call.record)
 		call.ctx.end()
-		if err == nil {
-			j.outcome.Verdict = schedule.Acked
-		} else {
-			j.outcome = p.c.judge(j, err, r.deadline)
-		}
+		p.c.decide(j, err, r.deadline)
 	}
 	returned = true
 	return done
 }
 
-func (p *pool) close(r *run, done int, now time.Time) {
-	if done > 0 && r.late(now) {
-		p.c.timeOut(r, &r.jobs[done-1], now)
+func (p *pool) close(r *run, now time.Time) {
+	begun := int(r.begun.Load())
+	stalled := begun == closedRun
+	if stalled {
+		begun = len(r.jobs)
+	}
+	if begun > 0 && r.late(now) {
+		p.c.timeOut(r, &r.jobs[begun-1], now)
 	}
 	switch {
 	case !r.quick:
-	case r.begun.Load() == closedRun:
+	case stalled:
 		p.stalled--
 	default:
 		p.quick--
@@ -172,6 +184,7 @@ func (p *pool) overdue(r *run, now time.Time) {
 
 // breakUp frees the records that share a run with a call that turned out slow.
 func (p *pool) breakUp(r *run, now time.Time) {
+	p.c.land(r)
 	begun := int(r.begun.Swap(closedRun))
 	p.c.settle(r, begun-1, now)
 	for _, j := range r.jobs[begun:] {

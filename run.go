@@ -24,8 +24,9 @@ type run struct {
 	index    int // in Consumer.runs, or -1
 
 	// For the pool: whether it was taken for a fast handler, and how many jobs have begun.
-	quick bool
-	begun atomic.Int32
+	quick  bool
+	begun  atomic.Int32
+	sprint sprint
 }
 
 type job struct {
@@ -45,10 +46,14 @@ func (c *Consumer) open(r *run, now time.Time) bool {
 	if !ok {
 		return false
 	}
-	r.jobs, r.started, r.deadline, r.timedOut, r.settled, r.index = r.jobs[:0], time.Time{}, time.Time{}, false, 0, len(c.runs)
-	c.runs = append(c.runs, r)
+	c.enlist(r)
 	c.add(r, task)
 	return true
+}
+
+func (c *Consumer) enlist(r *run) {
+	r.jobs, r.started, r.deadline, r.timedOut, r.settled, r.index = r.jobs[:0], time.Time{}, time.Time{}, false, 0, len(c.runs)
+	c.runs = append(c.runs, r)
 }
 
 func (c *Consumer) add(r *run, task schedule.Task) {
@@ -135,6 +140,15 @@ func (c *Consumer) close(r *run, now time.Time) (counted bool) {
 	c.runs[last], c.runs, r.index = nil, c.runs[:last], -1
 	c.core.Release()
 	return counted
+}
+
+// decide gives a job the outcome of what its handler returned. It runs outside the lock.
+func (c *Consumer) decide(j *job, err error, deadline time.Time) {
+	if err == nil {
+		j.outcome.Verdict = schedule.Acked
+	} else {
+		j.outcome = c.judge(j, err, deadline)
+	}
 }
 
 // judge turns a handler's error into the outcome of a job, and logs it. It runs outside the lock.

@@ -39,6 +39,9 @@ func (l *Ledger) Frontier() int64 { return l.frontier }
 // Reloading reports whether inherited open offsets are still to be seen.
 func (l *Ledger) Reloading() bool { return len(l.reload) > 0 }
 
+// Fresh reports whether nothing is known of any record from offset on.
+func (l *Ledger) Fresh(offset int64) bool { return offset >= l.frontier && len(l.failures) == 0 }
+
 // Needed returns the lowest offset at or after from that has to be read.
 func (l *Ledger) Needed(from int64) int64 {
 	if i := l.firstRunPast(from); i < len(l.reload) {

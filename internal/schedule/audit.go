@@ -42,7 +42,7 @@ func (p *Partition) audit(total *tally) error {
 		inbox += sizeOf(p.inbox.at(i).Items)
 	}
 	var states [overtaking + 1]int
-	held, running := 0, 0
+	held, running := 0, min(1, p.sprinting)
 	for slot, l := range p.lanes {
 		if l.slot != slot || l.keyed && p.byHash.find(l.hash) != l || l.held != slices.Contains(p.held, l) {
 			return fmt.Errorf("lane %x is not listed as it should be", l.hash)

@@ -90,7 +90,7 @@ func (p *Partition) Feed(b Batch) {
 // examine moves the first record of the inbox to its lane, or past it, and
 // reports whether it could.
 func (p *Partition) examine() bool {
-	if p.inbox.len == 0 || p.mode != active {
+	if p.inbox.len == 0 || p.mode != active || p.sprinting > 0 {
 		return false
 	}
 	if !p.mayExamine() {
@@ -99,10 +99,16 @@ func (p *Partition) examine() bool {
 		}
 		return false
 	}
+	p.takeIn()
+	return true
+}
+
+// takeIn is examine whatever the state. It returns the record's lane, or nil if it is finished.
+func (p *Partition) takeIn() (l *lane) {
 	b := p.inbox.at(0)
 	item := &b.Items[0]
 	if p.ledger.See(item.Offset) {
-		p.admit(item)
+		l = p.admit(item)
 	}
 	p.examined += int64(item.Size)
 	p.chargeInbox(-int64(item.Size))
@@ -111,10 +117,10 @@ func (p *Partition) examine() bool {
 		p.ledger.Pass(p.inbox.pop().Next)
 		p.s.replan = p.s.replan || !p.live.Wanted
 	}
-	return true
+	return l
 }
 
-func (p *Partition) admit(item *Item) {
+func (p *Partition) admit(item *Item) *lane {
 	var l *lane
 	if !item.Unordered {
 		l = p.byHash.find(item.Hash)
@@ -128,17 +134,18 @@ func (p *Partition) admit(item *Item) {
 	}
 	if l.held && item.Offset >= l.from {
 		l.passed++
-		return
+		return l
 	}
 	if p.admitted += int64(item.Size); p.admitted > p.s.memory.quarter() {
 		p.admitted, p.unqueued = p.admitted/2, p.unqueued/2
 	}
 	p.enqueue(l, item)
+	return l
 }
 
 // rewind gives up all of the inbox but its first record, which stays to show that there is more.
 func (p *Partition) rewind() {
-	if p.inbox.len == 0 {
+	if p.inbox.len == 0 || p.sprinting > 0 {
 		return
 	}
 	first := p.inbox.at(0).Items[0]

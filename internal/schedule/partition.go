@@ -34,6 +34,7 @@ type Partition struct {
 	fetched    int64 // the offset after the inbox
 	// backedUp says that the inbox was cut short, so must empty before more is read.
 	backedUp      bool
+	sprinting     int // records at the front of the inbox that a worker has
 	live, catchUp Read
 
 	lanes     []*lane
@@ -148,6 +149,9 @@ func (p *Partition) Finished() int64 { return p.finished }
 func (p *Partition) Drop() {
 	if p.mode == dropped {
 		return
+	}
+	if p.sprinting > 0 {
+		panic("schedule: a partition was dropped in a sprint")
 	}
 	s := p.s
 	p.reportSkipped(true)

@@ -30,6 +30,7 @@ const (
 	Followed
 	BatchSplit
 	SkippedAsOld
+	Sprinted
 	situations
 )
 
@@ -39,7 +40,7 @@ func (s Situation) String() string {
 		"crash in catch-up", "checkpoint degraded", "checkpoint refused", "order changed while held",
 		"cut found on load", "cut found mid-stream", "open record vanished", "unread record expired",
 		"narrowed", "commit fenced", "ack after timeout", "ack after drop", "breaker opened",
-		"letter written", "letter refused", "joined", "followed", "batch split", "skipped as old",
+		"letter written", "letter refused", "joined", "followed", "batch split", "skipped as old", "sprinted",
 	}[s]
 }
 

@@ -15,6 +15,7 @@ type call struct {
 	runs           []run
 	ends, timesOut time.Time
 	hung, timedOut bool
+	sprint         *sprint
 }
 
 // run is one record of a call. In a batch of one key, each is delivered only
@@ -29,6 +30,9 @@ type run struct {
 func (m *member) dispatch() {
 	w, s := m.w, m.scheduler
 	for s.HasSlot() && s.HasWork() {
+		if m.startSprint() {
+			continue
+		}
 		first, ok := s.Take(w.now)
 		if !ok {
 			return
@@ -83,6 +87,9 @@ func (m *member) deliver(r *run) {
 func (m *member) endCalls() bool {
 	w, before := m.w, len(m.calls)
 	m.calls = slices.DeleteFunc(m.calls, func(c *call) bool {
+		if !w.now.Before(c.ends) || !w.now.Before(c.timesOut) {
+			m.land(c)
+		}
 		if !w.now.Before(c.ends) && (!c.hung || w.phase == calm) {
 			m.end(c)
 			return true
@@ -111,6 +118,9 @@ func (m *member) timeOut(c *call) {
 
 func (m *member) cancelCalls(p *schedule.Partition) {
 	for _, c := range m.calls {
+		if c.runs[0].task.Partition == p {
+			m.land(c)
+		}
 		for i := range c.runs {
 			if r := &c.runs[i]; r.task.Partition == p && !r.cancelled {
 				// Whether its ack may count is settled by then, if it has timed out.

@@ -131,6 +131,9 @@ func (m *member) exit() {
 	w, s := m.w, m.scheduler
 	w.logf("%s is gone", m.name)
 	m.gone = true
+	for _, c := range m.calls {
+		m.land(c)
+	}
 	w.checker.Crashed(m.judged)
 	m.audit()
 	for _, a := range m.assignments {

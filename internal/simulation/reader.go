@@ -49,8 +49,8 @@ func (a *assignment) findsCut() bool {
 		return false
 	}
 	a.w.reachIf(true, CutFoundMidStream)
-	c := a.partition.Snapshot().Checkpoint()
 	a.member.cancelCalls(a.partition)
+	c := a.partition.Snapshot().Checkpoint()
 	a.partition.Drop()
 	a.resume(c)
 	return true

@@ -24,6 +24,7 @@ type settings struct {
 	order                 checkpoint.Order
 	partitions, groupSize int
 	batching              batching
+	sprintShare           float64
 	metadataLimit         int
 	resumeAtLatest        bool
 
@@ -52,7 +53,7 @@ func (w *world) drawSettings() {
 		Concurrency: pick(w, 1, 2, 4, 8, 8, 32), Adaptive: w.chance(0.1), Rate: pick(w, 0.0, 0, 0, 0, 0, 300),
 		Memory:  pick[int64](w, 16, 16, 24, 32, 64, 1024) << 10,
 		Backoff: pick(w, 5*ms, 30*ms, 100*ms), MaxBackoff: pick(w, 100*ms, 400*ms, 2000*ms),
-		DeadLetters: w.chance(0.5), NoBreaker: w.chance(0.2), MaxAge: 24 * 365 * time.Hour,
+		DeadLetters: w.chance(0.5), NoBreaker: w.chance(0.2),
 	}
 	if o.DeadLetters {
 		o.Attempts = pick(w, 0, 1, 2, 3, 10)
@@ -73,6 +74,12 @@ func (w *world) drawSettings() {
 		failureShare: pick(w, 0, 0, 0.05, 0.3), filteredShare: pick(w, 0, 0, 0.5), ioTrouble: pick(w, 0, 0.05, 0.3),
 
 		stormSteps: pick(w, 30, 80, 160), faultRate: pick(w, 0.02, 0.06, 0.2),
+	}
+	if w.oldShare > 0 {
+		o.MaxAge = 24 * 365 * time.Hour
+	}
+	if w.batching == single {
+		w.sprintShare = pick(w, 0, 0.3, 1)
 	}
 	if w.batching == perKey && w.chance(0.5) {
 		o.LingerCount, o.Linger = 3, 30*ms

@@ -1,0 +1,76 @@
+package spout_test
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+
+	"github.com/spout/spout"
+	"github.com/spout/spout/internal/behavior"
+)
+
+// In virtual time a handler takes none, so it is sure to be given sprints.
+
+func TestEachWayToEndACallCountsInASprint(t *testing.T) {
+	inVirtualTime(t, func(s *behavior.Scene, _ *kfake.Cluster) {
+		const n, every = 60_000, 6000
+		s.Fill(1, behavior.Spread(n, 500, 1))
+		tally := s.Tally()
+		m := s.Start(s.Config(behavior.UntilEnd), tally.Handler(func(_ context.Context, r *spout.Record) error {
+			switch at := r.Offset % every; {
+			case r.Attempt > 1:
+			case at == 1001:
+				return errors.New("no")
+			case at == 2002:
+				panic("boom")
+			case at == 3003:
+				runtime.Goexit()
+			case at%10 == 4:
+				return spout.ErrFiltered
+			}
+			return nil
+		}))
+		s.Must(m.Wait())
+		counts := m.Status().Counts
+		s.Equal("acked, filtered and failed", []int64{counts.Acked, counts.Filtered, counts.Failed}, []int64{n - n/10, n / 10, 3 * n / every})
+		s.Equal("calls", tally.Calls(), n+3*n/every)
+		s.Equal("commit", s.Commit(0).At, n)
+	})
+}
+
+func TestCallThatOutlivesItsTimeoutInASprintIsRetried(t *testing.T) {
+	inVirtualTime(t, func(s *behavior.Scene, _ *kfake.Cluster) {
+		const n, slow = 30_000, 20_001
+		s.Fill(1, behavior.Spread(n, 500, 1))
+		tally := s.Tally()
+		m := s.Start(s.Config(behavior.UntilEnd, func(cfg *spout.Config) { cfg.Timeout = time.Second }), tally.Handler(func(ctx context.Context, r *spout.Record) error {
+			if r.Offset != slow || r.Attempt > 1 {
+				return nil
+			}
+			<-ctx.Done()
+			if acked, behind := tally.Acked(), (n-slow+499)/500; acked != n-behind {
+				s.Errorf("%d were acked meanwhile, want all but the key's last %d", acked, behind)
+			}
+			return ctx.Err()
+		}))
+		s.Must(m.Wait())
+		s.Equal("acked, calls and timeouts", []int{tally.Acked(), tally.Calls(), int(m.Status().Counts.TimedOut)}, []int{n, n + 1, 1})
+	})
+}
+
+func TestStopInASprintRepeatsNothing(t *testing.T) {
+	inVirtualTime(t, func(s *behavior.Scene, _ *kfake.Cluster) {
+		const n, last = 30_000, 20_001
+		s.Fill(1, behavior.Spread(n, 500, 1))
+		tally := s.Tally()
+		m := s.Start(s.Config(behavior.NoDrain), tally.Handler(behavior.HangAt(last)))
+		tally.Await(last)
+		s.Must(m.Stop())
+		s.Must(s.Start(s.Config(behavior.UntilEnd), tally.Handler(nil)).Wait())
+		s.Equal("acked and calls", []int{tally.Acked(), tally.Calls()}, []int{n, n + 1})
+	})
+}
