@@ -5,6 +5,9 @@ import (
 	"database/sql"
 	"embed"
 	"fmt"
+	"io/fs"
+
+	"github.com/spout/spout/internal/sqlaccess"
 )
 
 // A released migration never changes: add the next number, for both engines.
@@ -12,32 +15,30 @@ import (
 //go:embed migrations
 var migrations embed.FS
 
-const (
-	schemaVersion = 1
-	selectVersion = `SELECT coalesce(max(version), 0) FROM spout_schema`
-)
+var ownSchema = sqlaccess.Schema{VersionTable: "spout_schema", Version: 1, Scripts: migrations}
 
-func (s *Store) migrate(ctx context.Context) error {
+func (s *Store) migrate(ctx context.Context, schema sqlaccess.Schema) error {
+	selectVersion := `SELECT coalesce(max(version), 0) FROM ` + schema.VersionTable
 	// Tables that are up to date need no lock, and no right to create any.
 	var version int
-	if s.control.QueryRowContext(ctx, selectVersion).Scan(&version) == nil && version == schemaVersion {
+	if s.control.QueryRowContext(ctx, selectVersion).Scan(&version) == nil && version == schema.Version {
 		return nil
 	}
 	return s.write(ctx, func(tx *sql.Tx) error {
 		if err := s.engine.lockSchema(ctx, tx); err != nil {
 			return err
 		}
-		if _, err := tx.ExecContext(ctx, `CREATE TABLE IF NOT EXISTS spout_schema (version integer PRIMARY KEY)`); err != nil {
+		if _, err := tx.ExecContext(ctx, `CREATE TABLE IF NOT EXISTS `+schema.VersionTable+` (version integer PRIMARY KEY)`); err != nil {
 			return fmt.Errorf("create Spout's tables: %w", err)
 		}
 		if err := tx.QueryRowContext(ctx, selectVersion).Scan(&version); err != nil {
 			return err
 		}
-		if version > schemaVersion {
-			return fmt.Errorf("its tables have version %d, and this Spout knows up to %d: upgrade Spout", version, schemaVersion)
+		if version > schema.Version {
+			return fmt.Errorf("its tables have version %d, and this Spout knows up to %d: upgrade Spout", version, schema.Version)
 		}
-		for version++; version <= schemaVersion; version++ {
-			if err := s.apply(ctx, tx, version); err != nil {
+		for version++; version <= schema.Version; version++ {
+			if err := s.apply(ctx, tx, schema, version); err != nil {
 				return fmt.Errorf("bring Spout's tables to version %d: %w", version, err)
 			}
 		}
@@ -45,14 +46,14 @@ func (s *Store) migrate(ctx context.Context) error {
 	})
 }
 
-func (s *Store) apply(ctx context.Context, tx *sql.Tx, version int) error {
-	script, err := migrations.ReadFile(fmt.Sprintf("migrations/%s/%d.sql", s.engine.name(), version))
+func (s *Store) apply(ctx context.Context, tx *sql.Tx, schema sqlaccess.Schema, version int) error {
+	script, err := fs.ReadFile(schema.Scripts, fmt.Sprintf("migrations/%s/%d.sql", s.engine.name(), version))
 	if err != nil {
 		return err
 	}
 	if _, err := tx.ExecContext(ctx, string(script)); err != nil {
 		return err
 	}
-	_, err = tx.ExecContext(ctx, `INSERT INTO spout_schema (version) VALUES ($1)`, version)
+	_, err = tx.ExecContext(ctx, `INSERT INTO `+schema.VersionTable+` (version) VALUES ($1)`, version)
 	return err
 }

@@ -30,6 +30,7 @@ type Store struct {
 	engine engine
 	// Handlers have a pool apart, so that a checkpoint never queues behind them.
 	control, handlers, user *sql.DB
+	shared                  *sql.DB // for other packages of Spout: see access
 	handlerLimit            *poolLimit
 	isolation               sql.IsolationLevel
 	claimed                 sync.Map // the id of each partition, by its spout.Claim without the token
@@ -127,10 +128,12 @@ func Open(ctx context.Context, url string, options Options) (*Store, error) {
 	s := &Store{
 		engine: e, isolation: options.Isolation,
 		control: sql.OpenDB(e.connector()), handlers: sql.OpenDB(e.handlerConnector()), user: sql.OpenDB(e.connector()),
+		shared: sql.OpenDB(e.connector()),
 	}
 	resize(s.control, controlConnections)
+	resize(s.shared, controlConnections)
 	s.handlerLimit = newPoolLimit(s.handlers, options.MaxTransactions)
-	if err := s.migrate(ctx); err != nil {
+	if err := s.migrate(ctx, ownSchema); err != nil {
 		_ = s.Close()
 		return nil, s.wrap(err)
 	}
@@ -143,13 +146,17 @@ func (s *Store) DB() *sql.DB { return s.user }
 
 // Close closes every connection, those of [Store.DB] too.
 func (s *Store) Close() error {
-	return errors.Join(s.handlers.Close(), s.user.Close(), s.control.Close())
+	return errors.Join(s.handlers.Close(), s.user.Close(), s.shared.Close(), s.control.Close())
 }
 
 // write runs do in a transaction of the store's own.
 func (s *Store) write(ctx context.Context, do func(*sql.Tx) error) error {
+	return s.writeOn(ctx, s.control, do)
+}
+
+func (s *Store) writeOn(ctx context.Context, pool *sql.DB, do func(*sql.Tx) error) error {
 	for dead := 0; ; dead++ {
-		conn, err := s.control.Conn(ctx)
+		conn, err := pool.Conn(ctx)
 		if err != nil {
 			return err
 		}

@@ -129,8 +129,8 @@ func TestAWriteGivesUpOnAnotherWriterWhenItsContextEnds(t *testing.T) {
 
 func TestEachEngineHasEveryMigration(t *testing.T) {
 	for _, e := range []engine{postgres{}, sqliteEngine{}} {
-		if got := len(must(migrations.ReadDir("migrations/" + e.name()))); got != schemaVersion {
-			t.Errorf("%s has %d migrations, want %d", e.name(), got, schemaVersion)
+		if got := len(must(migrations.ReadDir("migrations/" + e.name()))); got != ownSchema.Version {
+			t.Errorf("%s has %d migrations, want %d", e.name(), got, ownSchema.Version)
 		}
 	}
 }
