@@ -54,7 +54,8 @@ func (c *Command) Handle(ctx context.Context, r *spout.Record) error {
 	}
 	p := c.program
 	var last tail
-	process, err := p.start(variables(p.Group, r), func(out io.Reader) { p.forward(p.Stdout, out) }, &last)
+	var unwritten error
+	process, err := p.start(variables(p.Group, r), func(out io.Reader) { unwritten = p.forward(p.Stdout, out) }, &last)
 	if err != nil {
 		return err
 	}
@@ -69,7 +70,9 @@ func (c *Command) Handle(ctx context.Context, r *spout.Record) error {
 		return fmt.Errorf("%s: %w", last.explain(p.name+" was stopped"), context.Cause(ctx))
 	}
 	code := process.State().ExitCode()
-	if code == 0 {
+	if code == 0 && unwritten != nil { // the output may be all of its work
+		return spout.Unavailable(fmt.Errorf("cannot pass on the output of %s: %w", p.name, unwritten))
+	} else if code == 0 {
 		return nil
 	}
 	err = errors.New(last.explain(fmt.Sprintf("%s: %v", p.name, process.State())))

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -64,6 +65,20 @@ func TestHowACommandEndsDecidesARecordsFate(t *testing.T) {
 		`tr '\0' x >&2; printf '\033end\n' >&2; exit 2`: "fail sh: exit status 2: …" + strings.Repeat("x", maxReasonBytes-4) + " end",
 	} {
 		err := shell(t, Program{}, script).Handle(t.Context(), &spout.Record{Value: make([]byte, 1<<20)})
+		if got := fmt.Sprint(kind(err), " ", err); got != want {
+			t.Errorf("%s: %s", script, got)
+		}
+	}
+}
+
+func TestOutputThatCannotBeWrittenFinishesNoRecord(t *testing.T) {
+	reader, broken := io.Pipe()
+	_ = reader.CloseWithError(errors.New("the disk is full"))
+	for script, want := range map[string]string{
+		"cat":     "unavailable cannot pass on the output of sh: the disk is full",
+		"cat >&2": "ack <nil>",
+	} {
+		err := shell(t, Program{Stdout: broken, Stderr: broken}, script).Handle(t.Context(), &spout.Record{Value: []byte("a\nb\n")})
 		if got := fmt.Sprint(kind(err), " ", err); got != want {
 			t.Errorf("%s: %s", script, got)
 		}

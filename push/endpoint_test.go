@@ -85,6 +85,19 @@ func TestTLSChecksBothSidesAndARefusalIsAnOutage(t *testing.T) {
 	}
 }
 
+func TestAServerThatNeverShakesHandsIsAnOutage(t *testing.T) {
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer silent.Close()
+	h := handlerWith(t, Options{URL: "https://" + silent.Addr().String()})
+	h.client.pooled.TLSHandshakeTimeout = time.Millisecond
+	if err := h.Handle(t.Context(), &spout.Record{}); kind(err) != "unavailable" {
+		t.Errorf("got %s, %v", kind(err), err)
+	}
+}
+
 func TestAUnixSocketIsReachedAndItsAbsenceIsAnOutage(t *testing.T) {
 	dir, err := os.MkdirTemp("", "push") // t.TempDir can be too long for a socket
 	if err != nil {

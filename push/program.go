@@ -2,6 +2,7 @@ package push
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -33,7 +34,8 @@ type Program struct {
 	Env []string
 	// Stdout and Stderr get the program's output, from one goroutine at a time and
 	// a line to each Write; a line over 64 KiB comes in pieces. The default is to
-	// discard it. A worker's results are not output.
+	// discard it. A worker's results are not output. If a command's Stdout cannot
+	// be written, its record is [spout.Unavailable].
 	Stdout, Stderr io.Writer
 }
 
@@ -83,7 +85,7 @@ func newProgram(p Program) (*program, error) {
 // start keeps the end of the process's stderr in last.
 func (p *program) start(variables []string, stdout func(io.Reader), last *tail) (*child.Process, error) {
 	cmd := &exec.Cmd{Path: p.path, Args: p.Args, Env: append(append([]string{}, p.Env...), variables...)}
-	process, err := child.Start(cmd, stdout, func(r io.Reader) { p.forward(p.Stderr, io.TeeReader(r, last)) })
+	process, err := child.Start(cmd, stdout, func(r io.Reader) { _ = p.forward(p.Stderr, io.TeeReader(r, last)) })
 	switch {
 	case err == nil:
 		return process, nil
@@ -96,13 +98,15 @@ func (p *program) start(variables []string, stdout func(io.Reader), last *tail) 
 }
 
 // forward copies whole lines, so that those of processes that run at once do not mix.
-func (p *program) forward(w io.Writer, r io.Reader) {
+// It reads to the end, and returns the first error in writing.
+func (p *program) forward(w io.Writer, r io.Reader) (err error) {
 	lines := bufio.NewScanner(r)
 	lines.Buffer(make([]byte, 512), maxOutputLine)
 	lines.Split(linesUpTo(maxOutputLine))
 	for lines.Scan() {
-		p.write(w, lines.Bytes())
+		err = cmp.Or(err, p.write(w, lines.Bytes()))
 	}
+	return err
 }
 
 // linesUpTo keeps line ends, adds one to a last line that has none, and cuts long lines into pieces.
@@ -120,12 +124,14 @@ func linesUpTo(limit int) bufio.SplitFunc {
 	}
 }
 
-func (p *program) write(w io.Writer, line []byte) {
-	if w != nil {
-		p.writing.Lock()
-		defer p.writing.Unlock()
-		_, _ = w.Write(line) // output that cannot be shown is no reason to fail a record
+func (p *program) write(w io.Writer, line []byte) error {
+	if w == nil {
+		return nil
 	}
+	p.writing.Lock()
+	defer p.writing.Unlock()
+	_, err := w.Write(line)
+	return err
 }
 
 // tail keeps the end of a stream, which is where a traceback has its cause.

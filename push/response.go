@@ -83,7 +83,8 @@ func cannotConnect(err error) bool {
 	op, network := errors.AsType[*net.OpError](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
-	return untrusted || notTLS || network && (op.Op == "dial" || op.Op == "remote error")
+	silent := strings.HasSuffix(err.Error(), "TLS handshake timeout") // net/http does not export its type
+	return untrusted || notTLS || silent || network && (op.Op == "dial" || op.Op == "remote error")
 }
 
 // retryAfter is 0, which leaves the usual back-off, unless the header names a time to come.

@@ -23,8 +23,8 @@ type fate int
 
 const (
 	fateAnswered fate = iota
-	// fateUnread is that of a record whose worker died before it got to it.
-	fateUnread
+	// fateInnocent is that of a record whose worker died before it got to it, or for another reason.
+	fateInnocent
 	// fateSuspect is that of a record that may be why its worker died.
 	fateSuspect
 )
@@ -56,6 +56,8 @@ type worker struct {
 	queued int64
 	// ending is why we ended the process, if we did, and death is set when it has ended.
 	ending, death string
+	// blameless says that it was killed for a stop or a rebalance, which is no record's fault.
+	blameless bool
 }
 
 func startWorker(p *program, maxRetryAfter time.Duration) (*worker, error) {
@@ -80,7 +82,7 @@ func (w *worker) send(id string, line []byte) <-chan answer {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.death != "" {
-		answered <- answer{fateUnread, spout.Unavailable(errors.New(w.death))}
+		answered <- answer{fateInnocent, spout.Unavailable(errors.New(w.death))}
 		return answered
 	}
 	w.calls[id] = call{w.queued, answered}
@@ -118,7 +120,7 @@ func (w *worker) listen(stdout io.Reader) {
 		ends := line[len(line)-1] == '\n'
 		if !atStart || !ends || !w.settle(line) {
 			for piece := range slices.Chunk(line, maxOutputLine) {
-				w.program.write(w.program.Stdout, piece)
+				_ = w.program.write(w.program.Stdout, piece) // it is only the worker's log
 			}
 		}
 		atStart = ends
@@ -143,11 +145,11 @@ func (w *worker) settle(line []byte) bool {
 }
 
 // abandon kills the process, unless it has just answered the call.
-func (w *worker) abandon(id, why string) {
+func (w *worker) abandon(id, why string, blameless bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if _, open := w.calls[id]; open {
-		w.ending = cmp.Or(w.ending, why)
+	if _, open := w.calls[id]; open && w.ending == "" {
+		w.ending, w.blameless = why, blameless
 		w.process.Kill()
 	}
 }
@@ -167,8 +169,8 @@ func (w *worker) mourn(read int64) {
 	}
 	for id, c := range w.calls {
 		switch err := errors.New(w.death); {
-		case c.position >= read || isOutage(w.process):
-			c.answered <- answer{fateUnread, spout.Unavailable(err)}
+		case c.position >= read || w.blameless || isOutage(w.process):
+			c.answered <- answer{fateInnocent, spout.Unavailable(err)}
 		case suspects > 1:
 			c.answered <- answer{fateSuspect, spout.Unavailable(err)}
 		default:

@@ -139,11 +139,12 @@ func (w *Workers) Handle(ctx context.Context, r *spout.Record) error {
 			return a.err
 		case <-soon:
 			if !w.keepAlone(s) {
-				running.abandon(id, "was killed because a record was about to time out")
+				running.abandon(id, "was killed because a record was about to time out", false)
 			}
 		case <-cancelled:
 			cancelled = nil
-			running.abandon(id, "was killed because "+context.Cause(ctx).Error())
+			cause := context.Cause(ctx)
+			running.abandon(id, "was killed because "+cause.Error(), errors.Is(cause, spout.ErrInterrupted))
 		}
 	}
 }
@@ -238,7 +239,7 @@ func (w *Workers) remember(key string, a answer) {
 			clear(w.suspects)
 		}
 		w.suspects[key] = true
-	case fateUnread:
+	case fateInnocent:
 	}
 }
 

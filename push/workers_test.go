@@ -148,6 +148,29 @@ func TestAHungWorkerIsKilledAndOnlyARecordThatWasAloneIsCharged(t *testing.T) {
 	}
 }
 
+func TestAWorkerKilledForARebalanceChargesNoRecord(t *testing.T) {
+	output := make(lineChannel, 10)
+	w := newPool(t, 1, 8, output)
+	kept := give(t.Context(), w, 0, "hang")
+	<-output
+	ctx, revoke := context.WithCancelCause(t.Context())
+	revoked := give(&onceSent{ctx, func() { revoke(spout.ErrInterrupted) }}, w, 1, "ack")
+	if <-revoked; kind(<-kept) != "unavailable" {
+		t.Error("the record of a partition that stays was charged")
+	}
+}
+
+// onceSent acts when the handler begins to wait for its answer.
+type onceSent struct {
+	context.Context
+	act func()
+}
+
+func (o *onceSent) Done() <-chan struct{} {
+	o.act()
+	return o.Context.Done()
+}
+
 // early has a deadline that never ends it, so that only the handler's own timer can.
 type early struct {
 	context.Context
