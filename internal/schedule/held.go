@@ -67,7 +67,7 @@ func (p *Partition) planCatchUp(share int64) Read {
 	}
 	const none = math.MaxInt64
 	ahead, behind := int64(none), int64(none)
-	if m.worthReading(m.evictedRoom()) {
+	if m.worthReading(p.forEvicted()) {
 		for _, l := range p.missing {
 			if offset := l.head.Offset; offset >= cursor {
 				ahead = min(ahead, offset)
@@ -82,7 +82,7 @@ func (p *Partition) planCatchUp(share int64) Read {
 		low := p.handBackLimit() / 2
 		for _, l := range p.held {
 			switch {
-			case l.failing() || !m.worthReading(m.heldRoom()):
+			case l.failing() || !m.worthReading(p.forHeld()):
 			case l.level && l.bytes > low && l.count > 1 || l.from >= p.ledger.Frontier():
 			case l.from >= cursor && l.bytes < share:
 				ahead = min(ahead, l.from)
@@ -134,7 +134,7 @@ func (p *Partition) refillHeld(b Batch, to int64) (reached int64) {
 		if item.Unordered || l == nil || !l.held || !l.inPass || item.Offset < l.from {
 			continue
 		}
-		if !m.claim(m.heldRoom()) {
+		if !m.claim(p.forHeld()) {
 			to = item.Offset
 			break
 		}
@@ -189,7 +189,7 @@ func (p *Partition) refillMissing(b Batch) {
 		case inBatch && (i == len(b.Items) || b.Items[i].Offset != e.Offset):
 			p.vanished(checkpoint.Run{From: e.Offset, To: e.Offset + 1})
 			p.finish(l)
-		case inBatch && m.claim(m.evictedRoom()):
+		case inBatch && m.claim(p.forEvicted()):
 			e.Payload, e.sweeps = b.Items[i].Payload.Detach(), detached
 			p.s.reprice(e)
 		default:

@@ -12,15 +12,24 @@ type memory struct {
 	assured, shared int64
 	heldLanes       int
 
-	// overdraft lets one record be fetched again although there is no room,
-	// for when nothing else can make room.
-	overdraft bool
+	// overdraft names who may have one record fetched again although there is
+	// no room, for when nothing else can make room.
+	overdraft claimant
 	// shutSince is when a reader was first found waiting for memory.
 	shutSince time.Time
 
 	read  int64 // since the last sweep
 	freed int64 // since the last plan
 }
+
+// claimant is a partition's evicted records, or its held lanes.
+type claimant struct {
+	partition *Partition
+	held      bool
+}
+
+func (p *Partition) forEvicted() claimant { return claimant{p, false} }
+func (p *Partition) forHeld() claimant    { return claimant{p, true} }
 
 const (
 	// What a failure and an evicted record cost, besides their texts.
@@ -50,18 +59,27 @@ func (m *memory) hasHeldRoom() bool { return m.heldRoom() > 0 }
 // evictedRoom is how much can be fetched again for retries, short of shutting the inboxes.
 func (m *memory) evictedRoom() int64 { return min(5*m.limit/8-m.live, m.limit-m.total()) }
 
-// worthReading reports whether room is enough to fetch for: a fetch that
-// does not fit is partly wasted.
-func (m *memory) worthReading(room int64) bool { return room >= m.limit/16 || m.overdraft }
+func (m *memory) roomFor(c claimant) int64 {
+	if c.held {
+		return m.heldRoom()
+	}
+	return m.evictedRoom()
+}
 
-// claim reports whether a record may be taken into room.
-func (m *memory) claim(room int64) bool {
-	if room > 0 {
+// worthReading reports whether there is enough room to fetch for: a fetch that
+// does not fit is partly wasted.
+func (m *memory) worthReading(c claimant) bool { return m.roomFor(c) >= m.limit/16 || m.overdraft == c }
+
+// claim reports whether a record may be taken in.
+func (m *memory) claim(c claimant) bool {
+	if m.roomFor(c) > 0 {
 		return true
 	}
-	allowed := m.overdraft
-	m.overdraft = false
-	return allowed
+	if m.overdraft != c {
+		return false
+	}
+	m.overdraft = claimant{}
+	return true
 }
 
 func (m *memory) mayHoldMore() bool {

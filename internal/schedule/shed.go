@@ -77,8 +77,12 @@ func (p *Partition) starvesReader() bool {
 	}
 	m := &p.s.memory
 	return p.inbox.len == 0 && m.inboxRoom() <= 0 ||
-		len(p.missing) > 0 && !m.worthReading(m.evictedRoom()) ||
-		!m.worthReading(m.heldRoom()) && slices.ContainsFunc(p.held, func(l *lane) bool { return l.count == 0 })
+		len(p.missing) > 0 && !m.worthReading(p.forEvicted()) ||
+		!m.worthReading(p.forHeld()) && p.heldLaneIsDry()
+}
+
+func (p *Partition) heldLaneIsDry() bool {
+	return slices.ContainsFunc(p.held, func(l *lane) bool { return l.count == 0 })
 }
 
 // shedLanes holds the largest lanes, so as few as will do, until the partition
@@ -158,7 +162,26 @@ func (s *Scheduler) reopenReaders() {
 		}
 	}
 	// Work in hand frees its memory soon enough. Without any, the limit must give a little.
-	m.overdraft = busy < m.limit/16
+	if m.overdraft = (claimant{}); busy < m.limit/16 {
+		m.overdraft = s.drawClaimant()
+	}
+}
+
+// drawClaimant draws lots, or a large record that keeps failing could come first for ever.
+func (s *Scheduler) drawClaimant() claimant {
+	var waiting []claimant
+	for _, p := range s.partitions {
+		if p.mode == active && len(p.missing) > 0 {
+			waiting = append(waiting, p.forEvicted())
+		}
+		if p.mode == active && p.heldLaneIsDry() {
+			waiting = append(waiting, p.forHeld())
+		}
+	}
+	if len(waiting) == 0 {
+		return claimant{}
+	}
+	return waiting[s.random.IntN(len(waiting))]
 }
 
 // evictHeld evicts the first records of held lanes, if they alone crowd out catching up.
