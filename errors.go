@@ -43,7 +43,7 @@ func mark(with string, err error) marked {
 	return marked{err}
 }
 
-// ErrFiltered, returned as it is by a handler, finishes a record that it has no use for.
+// ErrFiltered finishes a record that a handler has no use for, if it is returned as it is.
 // That is counted apart from acks, and says nothing of whether the downstream is up.
 var ErrFiltered = errors.New("filtered out")
 

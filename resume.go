@@ -34,7 +34,7 @@ func (w *watcher) load(ctx context.Context, fresh []*assignment, topics map[stri
 	epochs := map[kafka.Partition]int32{}
 	for _, a := range fresh {
 		if commit := commits[a.Partition]; commit.Unstable {
-			unstable = fmt.Errorf("the last owner of %s left a transaction open, which has to time out", a.Partition)
+			unstable = fmt.Errorf("the last owner of %s left a transaction open, which has to time out; if it never does, see kafka-transactions find-hanging", a.Partition)
 		} else if a.carried != nil {
 			epochs[a.Partition] = a.carried.LeaderEpoch
 		} else {

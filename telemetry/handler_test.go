@@ -83,7 +83,7 @@ func TestADeadlockedConsumerTrapsFewGoroutinesAndStillAnswersLiveness(t *testing
 
 func TestAddressIsLoopbackUnlessItNamesAHost(t *testing.T) {
 	for given, want := range map[string]string{
-		"9464": "127.0.0.1:9464", ":9464": "127.0.0.1:9464", " 9464\r\n": "127.0.0.1:9464",
+		"9464": "127.0.0.1:9464", ":9464": "127.0.0.1:9464", "\t9464\r\n": "127.0.0.1:9464",
 		"0.0.0.0:9464": "0.0.0.0:9464", "[::]:80": "[::]:80", "localhost:0": "localhost:0",
 		"": "", "localhost": "", ":65536": "", ":-1": "", "http://localhost:9464": "", "::1": "", "localhost:9464/metrics": "",
 	} {

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
@@ -31,14 +29,6 @@ type cluster struct {
 	runs  []*run
 }
 
-func buildMember(t *testing.T) string {
-	binary := filepath.Join(t.TempDir(), "member")
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "./member").CombinedOutput(); err != nil {
-		t.Fatalf("building the member: %v\n%s", err, out)
-	}
-	return binary
-}
-
 // join counts a run among those that a broker's death disturbs, until its test ends.
 func (c *cluster) join(r *run) {
 	c.whole.Lock()
@@ -52,7 +42,7 @@ func (c *cluster) join(r *run) {
 }
 
 func startCluster(t *testing.T) *cluster {
-	c := &cluster{binary: buildMember(t)}
+	c := &cluster{binary: harness.Build(t, "member")}
 	port, proxyPort := harness.Ports(t), harness.Ports(t)
 	settings := map[string]string{
 		"group.consumer.session.timeout.ms": fmt.Sprint(session.Milliseconds()),

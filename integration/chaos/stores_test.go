@@ -67,7 +67,7 @@ func movedFolder(t *testing.T) *keeper {
 // store, so members are held to it as they are without one.
 func TestPromisesHoldWithEachStore(t *testing.T) {
 	t.Parallel()
-	c := &cluster{Cluster: harness.Shared(t), binary: buildMember(t)}
+	c := &cluster{Cluster: harness.Shared(t), binary: harness.Build(t, "member")}
 	var wg sync.WaitGroup
 	for i, kind := range slices.Sorted(maps.Keys(stores)) {
 		// Not t.Parallel, which would run only as many at once as there are cores.

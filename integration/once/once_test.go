@@ -1,4 +1,4 @@
-// Package once tests exactly-once into Kafka, with real processes on a real broker.
+// Package once tests exactly-once into Kafka, with real processes on real brokers.
 package once
 
 import (
@@ -27,8 +27,9 @@ func TestOutputs(t *testing.T) {
 	if *protocol != "classic" && *protocol != "consumer" {
 		t.Fatalf("-protocol is classic or consumer, not %q", *protocol)
 	}
-	binary := buildMember(t)
-	cluster := harness.Start(t, harness.Options{Settings: map[string]string{"group.consumer.session.timeout.ms": fmt.Sprint(session.Milliseconds())}})
+	binary := harness.Build(t, "member")
+	// A lone broker would leave partitions with no leader, and Kafka then drops their transactions' markers (KAFKA-20734).
+	cluster := harness.Start(t, harness.Options{Brokers: 3, Settings: map[string]string{"group.consumer.session.timeout.ms": fmt.Sprint(session.Milliseconds())}})
 	t.Run("of a plain producer fail the audit", func(t *testing.T) {
 		p := newPipeline(t, cluster, binary, "-direct")
 		p.produce(600)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -45,21 +46,13 @@ type member struct {
 	name string
 }
 
-func buildMember(t *testing.T) string {
-	binary := filepath.Join(t.TempDir(), "member")
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "./member").CombinedOutput(); err != nil {
-		t.Fatalf("building the member: %v\n%s", err, out)
-	}
-	return binary
-}
-
 func newPipeline(t *testing.T, cluster *harness.Cluster, command ...string) *pipeline {
 	p := &pipeline{
 		t: t, cluster: cluster, admin: cluster.Admin(t), random: rand.New(rand.NewPCG(*seed, 0)), sent: map[string]int{},
 		// The counts differ, so that each output partition has several writers.
 		group: harness.Name(t), in: cluster.Topic(t, partitions), out: cluster.Topic(t, partitions-1),
 	}
-	p.command = append(command, "-brokers", cluster.Bootstrap(), "-group", p.group, "-from", p.in, "-to", p.out, "-session-timeout", session.String())
+	p.command = slices.Concat(command, []string{"-brokers", cluster.Bootstrap(), "-group", p.group, "-from", p.in, "-to", p.out, "-session-timeout", session.String()})
 	p.reader = startReader(t, cluster, p.out, kgo.ReadCommitted())
 	return p
 }
@@ -149,7 +142,15 @@ func (p *pipeline) freeze(i int) {
 	p.members[i].Signal(p.t, syscall.SIGCONT)
 }
 
-func (p *pipeline) restartBroker(int) { p.cluster.Restart(p.t, 1) }
+// restartBroker crashes the group's coordinator, which has a replica of everything else too.
+func (p *pipeline) restartBroker(int) {
+	var coordinator kadm.FindCoordinatorResponse
+	harness.Eventually(p.t, "the group's coordinator", func() error {
+		coordinator = p.admin.FindGroupCoordinators(p.t.Context(), p.group)[p.group]
+		return coordinator.Err
+	})
+	p.cluster.Restart(p.t, coordinator.NodeID)
+}
 
 // stop accepts that a member which has just lost its session could not commit.
 func (p *pipeline) stop(m *member) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os/exec"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -52,11 +51,7 @@ func TestTransfersAreExactThroughFaults(t *testing.T) {
 	must(b.db.Exec(`CREATE TABLE accounts (id int PRIMARY KEY, balance bigint DEFAULT 0, sent int DEFAULT 0, disordered int DEFAULT 0)`))
 	must(b.db.Exec(`INSERT INTO accounts (id) SELECT generate_series(0, $1::int - 1)`, accounts))
 
-	binary := filepath.Join(t.TempDir(), "bank")
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "./bank").CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-	b.command = []string{binary, "-brokers", cluster.Bootstrap(), "-group", harness.Name(t), "-topic", b.topic, "-store"}
+	b.command = []string{harness.Build(t, "bank"), "-brokers", cluster.Bootstrap(), "-group", harness.Name(t), "-topic", b.topic, "-store"}
 	for i := range 3 {
 		b.members = append(b.members, b.start(d.url, i))
 	}

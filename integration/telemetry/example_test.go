@@ -17,12 +17,7 @@ import (
 func TestThePostgresExampleAddsEachPaymentOnceThroughAKill(t *testing.T) {
 	t.Parallel()
 	const accounts, half = 20, 500
-	binary := filepath.Join(t.TempDir(), "example")
-	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", binary, "./examples/postgres")
-	build.Dir = harness.Root()
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
+	binary := harness.Build(t, filepath.Join(harness.Root(), "examples", "postgres"))
 	cluster, database := harness.Shared(t), services.Postgres(t)
 	topic, group, addr := cluster.Topic(t, 3), harness.Name(t), harness.Addr(t)
 	cluster.CreateTopic(t, topic+".dead", 1)

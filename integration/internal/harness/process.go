@@ -15,23 +15,39 @@ import (
 	"time"
 )
 
-var buildSpout = sync.OnceValues(func() (string, error) {
-	binary := filepath.Join(scratch, "spout")
-	if out, err := exec.Command("go", "-C", Root(), "build", "-buildvcs=false", "-o", binary, "./cmd/spout").CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building spout: %w\n%s", err, out)
-	}
-	return binary, nil
-})
+// builds has a func() (string, error) for each folder that has been asked for.
+var builds sync.Map
 
-// Binary returns the path of the spout binary, which is built once for the package.
-func Binary(t testing.TB) string {
+// Build returns the path of the program in a folder, which is built once for the package.
+func Build(t testing.TB, dir string) string {
 	t.Helper()
 	needMain(t)
-	binary, err := buildSpout()
+	build, _ := builds.LoadOrStore(dir, sync.OnceValues(func() (string, error) {
+		folder, err := os.MkdirTemp(scratch, "")
+		if err != nil {
+			return "", err
+		}
+		binary := filepath.Join(folder, filepath.Base(dir))
+		// Without symbols it links in half the time.
+		if out, err := exec.Command("go", "-C", dir, "build", "-buildvcs=false", "-ldflags=-s", "-o", binary).CombinedOutput(); err != nil {
+			return "", fmt.Errorf("building %s: %w\n%s", dir, err, out)
+		}
+		return binary, nil
+	}))
+	binary, err := build.(func() (string, error))()
 	if err != nil {
 		t.Fatal(err)
 	}
 	return binary
+}
+
+// Binary returns the path of the spout binary: that in SPOUT_TEST_BINARY, or else one from [Build].
+func Binary(t testing.TB) string {
+	t.Helper()
+	if binary := os.Getenv("SPOUT_TEST_BINARY"); binary != "" {
+		return binary
+	}
+	return Build(t, filepath.Join(Root(), "cmd", "spout"))
 }
 
 // StartSpout starts the spout binary against the cluster. To give it standard
