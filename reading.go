@@ -14,15 +14,13 @@ import (
 
 // newReader connects the live reader, or the catch-up reader, to the core.
 func (c *Consumer) newReader(catchUp bool) *kafka.Reader {
-	// Each fetch waits for the one before, so small ones leave fast handlers idle.
-	pulse, round := &c.pulses.live, c.cfg.MaxMemory/8
+	pulse := &c.pulses.live
 	if catchUp {
-		pulse, round = &c.pulses.catchUp, c.cfg.MaxMemory/16
+		pulse = &c.pulses.catchUp
 	}
 	return c.cfg.dialer().Reader(kafka.ReaderOptions{
-		Round:  round,
 		Memory: c.cfg.MaxMemory,
-		Plan:   func(wants map[kafka.Partition]kafka.Want) { c.plan(wants, catchUp) },
+		Plan:   func(wants map[kafka.Partition]kafka.Want) int64 { return c.plan(wants, catchUp) },
 		Deliver: func(fetched kafka.Fetched) {
 			defer pulse.during()()
 			c.deliver(fetched, catchUp)
@@ -35,7 +33,7 @@ func (c *Consumer) newReader(catchUp bool) *kafka.Reader {
 	})
 }
 
-func (c *Consumer) plan(wants map[kafka.Partition]kafka.Want, catchUp bool) {
+func (c *Consumer) plan(wants map[kafka.Partition]kafka.Want, catchUp bool) (round int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock() // nothing changes, so there is nothing to set in motion
 	for _, l := range c.leases {
@@ -49,6 +47,11 @@ func (c *Consumer) plan(wants map[kafka.Partition]kafka.Want, catchUp bool) {
 		}
 		wants[l.Partition] = kafka.Want{TopicID: l.topicID, Generation: l.generationOf(catchUp), From: read.From, LeaderEpoch: leaderEpoch, Paused: !read.Wanted}
 	}
+	round, again := c.core.Rounds()
+	if catchUp {
+		return again
+	}
+	return round
 }
 
 func (c *Consumer) deliver(fetched kafka.Fetched, catchUp bool) {

@@ -68,20 +68,22 @@ func (f *fetchSize) apply(cl *kgo.Client, partitions int) {
 // unpacker stops decompressing once a round of fetches has come to its budget.
 // Sizing by the last round cannot foresee records that turn compressible.
 type unpacker struct {
-	inner  kgo.Decompressor
-	budget int64
-	spent  atomic.Int64
+	inner kgo.Decompressor
+	left  atomic.Int64
 }
+
+// allow begins a round that should come to target.
+func (u *unpacker) allow(target int64) { u.left.Store(2 * target) }
 
 var errBudgetSpent = errors.New("this round of fetches has unpacked enough")
 
 // Decompress implements kgo.Decompressor.
 func (u *unpacker) Decompress(src []byte, codec kgo.CompressionCodecType) ([]byte, error) {
-	if u.spent.Load() >= u.budget {
+	if u.left.Load() <= 0 {
 		return nil, errBudgetSpent
 	}
 	out, err := u.inner.Decompress(src, codec)
-	u.spent.Add(int64(len(out)))
+	u.left.Add(-int64(len(out)))
 	return out, err
 }
 

@@ -48,10 +48,11 @@ func LogChanged(err error) bool {
 
 // ReaderOptions connect a Reader to its user. Plan and Deliver run on the goroutine of Run.
 type ReaderOptions struct {
-	// Memory is the consumer's bound, and Round is how much of it one round of fetches should come to.
-	Memory, Round int64
-	// Plan fills in what is wanted now. Partitions that it leaves out are not read.
-	Plan    func(map[Partition]Want)
+	// Memory is the consumer's bound.
+	Memory int64
+	// Plan fills in what is wanted now, and returns how much memory one round
+	// of fetches should come to. Partitions that it leaves out are not read.
+	Plan    func(map[Partition]Want) (round int64)
 	Deliver func(Fetched)
 	// Fetched is told how long each fetch request took, from another goroutine.
 	Fetched func(time.Duration)
@@ -98,7 +99,7 @@ func (r *Reader) Run(ctx context.Context) error {
 		round, cancel := context.WithCancel(ctx)
 		r.interrupt.Store(&cancel)
 		clear(wants)
-		r.opts.Plan(wants)
+		r.size.target = r.opts.Plan(wants)
 		active, err := r.follow(wants)
 		switch {
 		case err != nil:
@@ -109,7 +110,7 @@ func (r *Reader) Run(ctx context.Context) error {
 		default:
 			r.size.apply(r.client.Client, active)
 			fetches := r.client.PollFetches(round)
-			r.unpack.spent.Store(0)
+			r.unpack.allow(r.size.target)
 			r.deliver(fetches, wants)
 		}
 		cancel()
@@ -118,7 +119,6 @@ func (r *Reader) Run(ctx context.Context) error {
 }
 
 func (r *Reader) connect() (err error) {
-	r.size.target = r.opts.Round
 	defaults := []kgo.Opt{
 		// A partition that resumes has to wait out the fetch that is under way.
 		kgo.FetchMaxWait(100 * time.Millisecond),
@@ -129,7 +129,8 @@ func (r *Reader) connect() (err error) {
 	if err != nil {
 		return err
 	}
-	r.unpack.inner, r.unpack.budget = model.OptValue(kgo.WithDecompressor).(kgo.Decompressor), 2*r.size.target
+	r.unpack.inner = model.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
+	r.unpack.allow(r.size.target)
 	model.close()
 	r.client, err = r.dialer.dial(defaults, kgo.WithDecompressor(&r.unpack),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()), // or records would be skipped in silence

@@ -18,6 +18,10 @@ type memory struct {
 	// shutSince is when a reader was first found waiting for memory.
 	shutSince time.Time
 
+	// brisk says that the inboxes turn over so fast that small fetches would keep the workers waiting.
+	brisk   bool
+	sweptAt time.Time
+
 	read  int64 // since the last sweep
 	freed int64 // since the last plan
 }
@@ -38,6 +42,8 @@ const (
 	// A held lane may come to cost about this much, so their number is capped.
 	heldLaneCost = 512
 	maxHeldLanes = 1 << 16
+	// Reading is brisk while a quarter of the limit comes in this time.
+	briskQuarter = 100 * time.Millisecond
 )
 
 func (m *memory) total() int64   { return m.inbox + m.live + m.held }
@@ -48,8 +54,32 @@ func (m *memory) intakeRoom() int64 {
 	return min(3*m.quarter()-m.inbox-m.live, m.limit-m.total())
 }
 
+// inboxQuarters is how many quarters they should ask for.
+func (m *memory) inboxQuarters() int64 {
+	if m.brisk {
+		return 2
+	}
+	return 1
+}
+
 // inboxRoom is how much more they should ask for.
-func (m *memory) inboxRoom() int64 { return min(m.quarter()-m.inbox, m.intakeRoom()) }
+func (m *memory) inboxRoom() int64 {
+	return min(m.inboxQuarters()*m.quarter()-m.inbox, m.intakeRoom())
+}
+
+// Rounds returns how much memory one round of fetches should come to, for each reader.
+func (s *Scheduler) Rounds() (live, catchUp int64) {
+	m := &s.memory
+	if m.brisk {
+		return 3 * m.limit / 8, m.limit / 16
+	}
+	return m.limit / 8, m.limit / 16
+}
+
+// keptUp reports whether reading has been brisk since the last sweep.
+func (m *memory) keptUp(now time.Time) bool {
+	return now.Sub(m.sweptAt) < time.Duration(m.inboxQuarters())*briskQuarter
+}
 
 // heldRoom is how much held lanes can take.
 func (m *memory) heldRoom() int64 { return min(m.quarter()-m.held, m.limit-m.total()) }
@@ -146,10 +176,11 @@ const detached = 2
 // sweepIfDue copies the records that have outstayed their fetch. Each keeps the
 // whole of it alive otherwise, and a few stuck ones would hold far more than they are charged.
 func (s *Scheduler) sweepIfDue() {
-	if s.memory.read < s.memory.quarter() {
+	m := &s.memory
+	if m.read < m.inboxQuarters()*m.quarter() {
 		return
 	}
-	s.memory.read = 0
+	m.read, m.brisk, m.sweptAt = 0, m.keptUp(s.now), s.now
 	for _, p := range s.partitions {
 		for _, l := range p.lanes {
 			for e := l.head; e != nil; e = e.next {

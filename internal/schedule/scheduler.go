@@ -174,6 +174,7 @@ func (s *Scheduler) advance(now time.Time) {
 // which spares the fast path from tracking those reasons.
 func (s *Scheduler) Tick(now time.Time) {
 	s.advance(now)
+	s.memory.brisk = s.memory.brisk && s.memory.keptUp(now)
 	s.relieve()
 	s.limit.tick(now, s.slots)
 	for i := range s.partitions {

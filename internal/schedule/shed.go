@@ -42,6 +42,11 @@ func (s *Scheduler) relieve() {
 			p.shedLanes()
 		}
 	}
+	if len(crowded) > 0 && m.shared-s.refetched() < m.quarter() {
+		for _, p := range crowded {
+			p.squeezeIn()
+		}
+	}
 	for _, p := range crowded {
 		stalled := !p.mayExamine() && p.running == 0 && slices.ContainsFunc(p.lanes, (*lane).failing)
 		if stalled && !p.stalled {
@@ -52,6 +57,26 @@ func (s *Scheduler) relieve() {
 	if shut {
 		m.shutSince = s.now
 		s.reopenReaders()
+	}
+}
+
+// refetched is the size of the records that are back in memory only for a retry.
+func (s *Scheduler) refetched() (bytes int64) {
+	for _, p := range s.partitions {
+		for _, l := range p.lanes {
+			if !l.held && l.failing() && l.head.fail.evicted && l.head.Payload != nil {
+				bytes += l.head.cost
+			}
+		}
+	}
+	return bytes
+}
+
+// squeezeIn gives one record a lane although there is no room. Large records
+// that take turns at failing would otherwise keep the inbox shut for ever.
+func (p *Partition) squeezeIn() {
+	if !p.mayExamine() && p.sprinting == 0 && p.ready.Len() == 0 {
+		p.takeIn()
 	}
 }
 
