@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"github.com/spout/spout/internal/cli/consolecmd"
 	"github.com/spout/spout/internal/cli/demo"
 	"github.com/spout/spout/internal/cli/dev"
 	"github.com/spout/spout/internal/cli/dlq"
@@ -26,6 +27,7 @@ var commands = []root.Constructor{
 	dlq.New,
 	groups.New,
 	why.New,
+	consolecmd.New,
 	offsetscmd.New,
 	kafkagroups.New,
 }

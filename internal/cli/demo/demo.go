@@ -16,6 +16,7 @@ import (
 
 type options struct {
 	input, key string
+	console    bool
 
 	orders int
 	// baseline is how long the run of one record at a time is measured for.
@@ -42,8 +43,12 @@ It needs no Kafka. Given --brokers or --config, it uses that cluster instead,
 with a topic and two groups named spout-demo-..., which it deletes afterwards.
 
 --input takes up to ` + inputLimits + `. For a large file, or one with
-few keys, the handler is made quicker so that the demo still ends in time.`,
+few keys, the handler is made quicker so that the demo still ends in time.
+
+--console instead opens the web console on a live workload with a stuck key to
+fix, and runs until interrupted. It always uses an embedded broker.`,
 		Example: `  spout demo
+  spout demo --console
   spout demo --input events.jsonl --key user.id
   spout demo --brokers localhost:9092 --json`,
 		Args: cmdutil.Args(),
@@ -57,10 +62,14 @@ few keys, the handler is made quicker so that the demo still ends in time.`,
 	}
 	cmd.Flags().StringVar(&o.input, "input", "", "JSON Lines or .csv `FILE` to use in place of generated orders")
 	cmd.Flags().StringVar(&o.key, "key", "", "`FIELD` of --input whose records must stay in order, a.b if nested (default: guessed)")
+	cmd.Flags().BoolVar(&o.console, "console", false, "open the web console on a live workload with a stuck key")
 	return cmd
 }
 
 func (o options) run(ctx context.Context, app *cmdutil.App) error {
+	if o.console {
+		return o.runConsole(ctx, app)
+	}
 	began := time.Now()
 	data, err := o.load(ctx, app)
 	if err != nil {

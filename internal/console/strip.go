@@ -1,0 +1,88 @@
+package console
+
+import (
+	"github.com/spout/spout/offsets"
+)
+
+// stripCells is the most cells in a partition's strip.
+const stripCells = 96
+
+// tally counts offsets by what has become of their records.
+type tally struct {
+	Finished int64 `json:"finished"`
+	Running  int64 `json:"running"`
+	Retrying int64 `json:"retrying"`
+	Waiting  int64 `json:"waiting"`
+}
+
+// strip divides the offsets between a commit and the end of the log into cells of one width.
+type strip struct {
+	tally
+	// Width is the offsets in a cell; the last may have fewer.
+	Width int64 `json:"width"`
+	// Cells each hold the four counts, in the order of tally.
+	Cells [][4]int64 `json:"cells"`
+}
+
+// newStrip draws the offsets in span. Those in running are with a handler now.
+func newStrip(span offsets.Span, backlog offsets.Backlog, running []int64) strip {
+	s := strip{Cells: [][4]int64{}}
+	if span.To <= span.From {
+		return s
+	}
+	s.Width = (span.To-span.From-1)/stripCells + 1
+	cells := make([]tally, (span.To-span.From-1)/s.Width+1)
+	// spread calls add with each cell that part covers, and how many offsets of it.
+	spread := func(part offsets.Span, add func(cell *tally, n int64)) {
+		for from, to := max(part.From, span.From), min(part.To, span.To); from < to; {
+			i := (from - span.From) / s.Width
+			n := min(to-from, s.Width-(from-span.From)%s.Width)
+			add(&cells[i], n)
+			from += n
+		}
+	}
+	reopen := func(cell *tally, n int64) { cell.Finished, cell.Waiting = cell.Finished-n, cell.Waiting+n }
+
+	spread(span, func(cell *tally, n int64) { cell.Finished = n })
+	spread(offsets.Span{From: backlog.Frontier, To: span.To}, reopen)
+	for _, open := range backlog.Open {
+		spread(open, reopen)
+	}
+	// A checkpoint says how many wait behind held keys, but not where, so they are spread evenly.
+	var room, passed, placed int64
+	spread(backlog.HeldSpan, func(cell *tally, n int64) { room += min(n, cell.Finished) })
+	spread(backlog.HeldSpan, func(cell *tally, n int64) {
+		free := min(n, cell.Finished)
+		passed += free
+		due := int64(float64(passed) / float64(max(room, 1)) * float64(min(backlog.Held, room)))
+		reopen(cell, min(due-placed, free))
+		placed += min(due-placed, free)
+	})
+
+	marked := map[int64]bool{}
+	mark := func(offset int64, count func(*tally)) {
+		if marked[offset] {
+			return
+		}
+		marked[offset] = true
+		spread(offsets.Span{From: offset, To: offset + 1}, func(cell *tally, _ int64) {
+			if count(cell); cell.Waiting > 0 {
+				cell.Waiting--
+			} else {
+				cell.Finished--
+			}
+		})
+	}
+	for _, failing := range backlog.Failing {
+		mark(failing.Offset, func(cell *tally) { cell.Retrying++ })
+	}
+	for _, offset := range running {
+		mark(offset, func(cell *tally) { cell.Running++ })
+	}
+
+	for _, c := range cells {
+		s.Cells = append(s.Cells, [4]int64{c.Finished, c.Running, c.Retrying, c.Waiting})
+		s.tally = tally{s.Finished + c.Finished, s.Running + c.Running, s.Retrying + c.Retrying, s.Waiting + c.Waiting}
+	}
+	return s
+}
