@@ -53,6 +53,10 @@ type Config struct {
 	// DeadLetterFunc takes the place of DeadLetterTopic. The record is finished
 	// when it returns nil; after an error it is called again. Timeout ends its context.
 	DeadLetterFunc func(context.Context, DeadLetter) error
+	// ParkDeadLetters keeps a record that has a key open after its dead letter is
+	// written, so its key waits until an operator replays, retries or skips it.
+	// It needs OpsTopic.
+	ParkDeadLetters bool
 	// DisableBreaker makes failures spend attempts even when they look like an outage.
 	DisableBreaker bool
 
@@ -128,6 +132,11 @@ type Config struct {
 	// RebalanceTimeout is how long the group waits for this member to give up a
 	// partition. The default is 40 s more than Drain.
 	RebalanceTimeout time.Duration
+
+	// OpsTopic is where this member publishes its status and takes the commands of
+	// package ops. It is created if it is missing, and groups may share it.
+	// Whoever may write to it may operate the group. The default is none.
+	OpsTopic string
 
 	// Logger receives all that an operator should know. The default is slog.Default().
 	Logger *slog.Logger

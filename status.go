@@ -41,6 +41,8 @@ type PartitionStatus struct {
 	Unfinished int64 `json:"unfinished"`
 	// OldestAge is that of the oldest unfinished record in memory, by its timestamp.
 	OldestAge time.Duration `json:"oldest_age_ns"`
+	// Running is how many attempts are under way.
+	Running int `json:"running"`
 	// HeldKeys is how many keys have their backlog left in Kafka.
 	HeldKeys int  `json:"held_keys"`
 	Paused   bool `json:"paused"`
@@ -69,6 +71,8 @@ type StuckRecord struct {
 	// Behind is how many of the records read so far wait for it.
 	Behind  int64 `json:"behind"`
 	Running bool  `json:"running"`
+	// Parked says that it has a dead letter, and waits for an operator; see Config.ParkDeadLetters.
+	Parked bool `json:"parked,omitempty"`
 }
 
 // Counts are totals since Run began.
@@ -125,7 +129,7 @@ func (c *Consumer) Status() Status {
 		s := l.core.Status(mostStuck, now.Add(-slowAfter))
 		p := PartitionStatus{
 			Topic: a.Topic, Partition: a.ID, Start: l.logStart, Committed: l.stored.Offset, Frontier: s.Frontier, End: s.End,
-			Lag: s.Unfinished, Unfinished: s.Unfinished, HeldKeys: s.HeldKeys, Paused: c.paused.has(a.Partition),
+			Lag: s.Unfinished, Unfinished: s.Unfinished, Running: s.Running, HeldKeys: s.HeldKeys, Paused: c.paused.has(a.Partition),
 			Outage: s.Outage, Degraded: l.stored.loss == checkpoint.LostFinished,
 			Stuck: make([]StuckRecord, 0, len(s.Stuck)), StuckCount: s.StuckCount,
 		}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/spout/spout/offsets"
+	"github.com/spout/spout/ops"
 	"github.com/spout/spout/reader"
 )
 
@@ -19,6 +21,10 @@ type ReplayOptions struct {
 	Filter Filter
 	// To is the topic to send to. The default is each letter's origin.
 	To string
+	// Via hands the letters to the running members of Filter.Group instead, so no
+	// other group sees them. Each gets one attempt, and counts as sent if that
+	// succeeds; one that fails is Unsendable, with the later letters of its key.
+	Via *ops.Client
 	// ByKey places records as Java's producer would place their keys. The
 	// default keeps the origin's partition number, where the destination has it.
 	ByKey bool
@@ -99,6 +105,9 @@ type replay struct {
 	routes        map[string]route
 	batch         []outgoing
 	batchBytes    int
+	// For a replay to one group: what it reads, and the keys that have a letter left behind.
+	read       map[offsets.TopicPartition]bool
+	failedKeys map[keyID]bool
 
 	sent            tally
 	destinations    map[string]Destination
@@ -136,8 +145,8 @@ func (r *replay) run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if route.refusal != "" {
-			r.refuse(l, route.refusal)
+		if refusal := cmp.Or(route.refusal, r.refusalForGroup(l)); refusal != "" {
+			r.refuse(l, refusal)
 			continue
 		}
 		if err := r.send(ctx, r.address(l, topic, route.partitions)); err != nil {
@@ -153,6 +162,11 @@ func (r *replay) run(ctx context.Context) error {
 func (r *replay) start(ctx context.Context) (err error) {
 	if r.opts.Max < 0 {
 		return errors.New("the most letters to replay cannot be negative")
+	}
+	if r.opts.Via != nil {
+		if err := r.startForGroup(ctx); err != nil {
+			return err
+		}
 	}
 	if r.opts.To != "" {
 		route, err := r.route(ctx, r.opts.To)
@@ -227,6 +241,9 @@ func (r *replay) count(o outgoing) {
 }
 
 func (r *replay) refuse(l *Letter, reason string) {
+	if _, seen := r.unsendable[reason]; !seen && len(r.unsendable) >= maxGroups {
+		reason = "(other reasons)" // a handler may have an error for each record
+	}
 	u, seen := r.unsendable[reason]
 	if !seen {
 		u = Unsendable{Reason: reason, Partition: l.Partition, Offset: l.Offset}

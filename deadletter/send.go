@@ -10,6 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/spout/spout/ops"
 )
 
 // A batch is what a crash can repeat, and what a replay holds in memory.
@@ -25,7 +27,11 @@ func (r *replay) send(ctx context.Context, o outgoing) error {
 	}
 	r.batch = append(r.batch, o)
 	r.batchBytes += o.detach()
-	if len(r.batch) < maxBatchLetters && r.batchBytes < maxBatchBytes {
+	most := maxBatchLetters
+	if r.opts.Via != nil {
+		most = ops.MaxReplay
+	}
+	if len(r.batch) < most && r.batchBytes < maxBatchBytes {
 		return nil
 	}
 	return r.flush(ctx)
@@ -64,7 +70,11 @@ func (r *replay) flush(ctx context.Context) error {
 	}
 	// Stopping between a letter and its receipt would repeat the letter.
 	ctx = context.WithoutCancel(ctx)
-	sent, failure := r.produce(ctx, batch)
+	transport := r.produce
+	if r.opts.Via != nil {
+		transport = r.deliver
+	}
+	sent, failure := transport(ctx, batch)
 	if r.opts.NoReceipts {
 		return failure
 	}

@@ -28,6 +28,8 @@ type Admin struct {
 	// store is nil if the commits are Kafka's.
 	store   spout.Store
 	mirrors bool
+
+	whileRunning bool
 }
 
 // New returns an Admin that sends its requests through client, which should

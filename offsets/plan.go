@@ -204,7 +204,7 @@ func (a *Admin) loadGroup(ctx context.Context, name string) (*Group, error) {
 
 func (a *Admin) loadInactiveGroup(ctx context.Context, name string) (*Group, error) {
 	g, err := a.loadGroup(ctx, name)
-	if err == nil && g.Active() {
+	if err == nil && g.Active() && !a.whileRunning {
 		err = activeError(g)
 	}
 	return g, err

@@ -39,6 +39,7 @@ type Checkpoint struct {
 	StartedOver uint32
 	// Forgotten is how far Frontier was lowered to make the checkpoint fit.
 	Forgotten int64
+	Ops       Ops
 }
 
 // Run is the offsets from From up to, but not including, To.
@@ -58,6 +59,8 @@ type Failure struct {
 	Attempts int
 	First    time.Time // stored to the second
 	Error    string    // stored, cut short, for the oldest few
+	// Parked says that its dead letter is written, and that it waits for an operator.
+	Parked bool
 }
 
 // Scope ties a checkpoint to one partition of one incarnation of a topic.

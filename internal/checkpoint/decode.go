@@ -91,6 +91,10 @@ func (c *Checkpoint) readField(tag int64, in *reader) (known bool) {
 		c.StartedOver = uint32(in.number(math.MaxUint32))
 	case tagForgotten:
 		c.Forgotten = in.number(math.MaxInt64)
+	case tagOps:
+		c.readOps(in)
+	case tagParked:
+		c.readParked(in)
 	default:
 		return false
 	}

@@ -32,6 +32,8 @@ const (
 	tagFirstPartitions = 6
 	tagForgotten       = 8
 	tagStartedOver     = 10
+	tagOps             = 12
+	tagParked          = 14
 )
 
 var (
@@ -147,6 +149,8 @@ func appendBody(out []byte, c Checkpoint, errorTexts int) []byte {
 	if c.StartedOver > 0 {
 		field(tagStartedOver, appendNumber(nil, int64(c.StartedOver)))
 	}
+	field(tagOps, opsField(c.Ops))
+	field(tagParked, parkedField(c.Failures))
 	return out
 }
 

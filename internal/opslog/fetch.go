@@ -1,0 +1,77 @@
+package opslog
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/spout/spout/reader"
+)
+
+// ErrNoRecord says that an offset is not, or no longer, that of a record.
+var ErrNoRecord = errors.New("there is no record at that offset")
+
+// Fetch reads the one record that a command names.
+func Fetch(ctx context.Context, client *kgo.Client, logger *slog.Logger, topic string, place Place) (*kgo.Record, error) {
+	records, err := FetchAll(ctx, client, logger, topic, place.Partition, []int64{place.Offset})
+	if record := records[place.Offset]; record != nil || err != nil {
+		return record, err
+	}
+	return nil, fmt.Errorf("%s/%d@%d: %w", topic, place.Partition, place.Offset, ErrNoRecord)
+}
+
+// FetchAll reads the records at some ascending offsets of a partition, and leaves
+// out those that are not there. Each has bytes of its own.
+func FetchAll(ctx context.Context, client *kgo.Client, logger *slog.Logger, topic string, partition int32, offsets []int64) (map[int64]*kgo.Record, error) {
+	// Past this many records, a new fetch is cheaper than reading on.
+	const nearby = 1000
+	found := map[int64]*kgo.Record{}
+	for len(offsets) > 0 {
+		n := 1
+		for n < len(offsets) && offsets[n]-offsets[n-1] <= nearby {
+			n++
+		}
+		r, err := reader.Open(ctx, client, reader.Config{
+			Topic: topic, Partitions: []int32{partition}, From: reader.Offset(offsets[0]), To: reader.Offset(offsets[n-1] + 1),
+			Uncommitted: true, FetchBytes: 256 << 10, StallLimit: stallLimit, Logger: logger,
+		})
+		if _, gone := errors.AsType[*reader.OutOfRangeError](err); gone {
+			offsets = offsets[1:]
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		err = collect(ctx, r, offsets[:n], found)
+		if r.Close(); err != nil {
+			return nil, err
+		}
+		offsets = offsets[n:]
+	}
+	return found, nil
+}
+
+func collect(ctx context.Context, r *reader.Reader, offsets []int64, found map[int64]*kgo.Record) error {
+	for {
+		record, err := r.Next(ctx)
+		if err == io.EOF { //nolint:errorlint // a broken connection wraps io.EOF
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if _, wanted := slices.BinarySearch(offsets, record.Offset); wanted {
+			own := *record
+			own.Key, own.Value, own.Headers = bytes.Clone(own.Key), bytes.Clone(own.Value), nil
+			for _, h := range record.Headers {
+				own.Headers = append(own.Headers, kgo.RecordHeader{Key: strings.Clone(h.Key), Value: bytes.Clone(h.Value)})
+			}
+			found[record.Offset] = &own
+		}
+	}
+}

@@ -1,0 +1,205 @@
+// Package opslog is the ops topic: its stored format, and how it is read and
+// written. docs/operating.md specifies the format.
+package opslog
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// Adding a field keeps the version; changing the meaning of one raises it.
+const version = 1
+
+// The limits of the protocol.
+const (
+	// StatusEvery is the longest that a member is silent, and StaleAfter when it counts as gone.
+	StatusEvery, StaleAfter = 5 * time.Second, 20 * time.Second
+	// LongestLife bounds a command's life, and so how far back a member reads.
+	LongestLife = 5 * time.Minute
+	// MostLetters bounds one replay command, whose progress has to fit in a checkpoint.
+	MostLetters = 256
+	// MostText bounds an operator's name, a reason and an error.
+	MostText = 256
+)
+
+// Message is one record. Exactly one of Status, Command and Result is set.
+type Message struct {
+	Version int       `json:"version"`
+	Group   string    `json:"group"`
+	At      time.Time `json:"at"`
+	// Status is left to those who know its type, and costs the others nothing.
+	Status  json.RawMessage `json:"status,omitempty"`
+	Command *Command        `json:"command,omitempty"`
+	Result  *Result         `json:"result,omitempty"`
+
+	// Sequence is the record's offset plus 1.
+	Sequence int64 `json:"-"`
+}
+
+// Status is what a member says of itself. P is spout.PartitionStatus.
+type Status[P any] struct {
+	// Process is the same for as long as it runs, and Member is its latest id in the group.
+	Process string `json:"process"`
+	Member  string `json:"member"`
+	Host    string `json:"host"`
+	PID     int    `json:"pid"`
+	// Fixed says that it has fixed partitions, so Kafka does not list it.
+	Fixed bool `json:"fixed,omitempty"`
+	Left  bool `json:"left,omitempty"`
+
+	DeadLetters     bool   `json:"dead_letters,omitempty"`
+	DeadLetterTopic string `json:"dead_letter_topic,omitempty"`
+	Running         int    `json:"running"`
+	Concurrency     int    `json:"concurrency"`
+	Partitions      []P    `json:"partitions"`
+	Omitted         int    `json:"omitted,omitempty"`
+}
+
+// The actions.
+const (
+	Skip   = "skip"
+	Retry  = "retry"
+	Pause  = "pause"
+	Resume = "resume"
+	Seek   = "seek"
+	Replay = "replay"
+)
+
+// Command is for the owner of one partition.
+type Command struct {
+	// ID is shared by the commands that an operator gave at once.
+	ID        string    `json:"id"`
+	Action    string    `json:"action"`
+	Topic     string    `json:"topic"`
+	Partition int32     `json:"partition"`
+	Expires   time.Time `json:"expires"`
+	Operator  string    `json:"operator"`
+	Reason    string    `json:"reason,omitempty"`
+
+	// Offset is the record of a skip, or of a retry that is for one only.
+	Offset  *int64    `json:"offset,omitempty"`
+	Discard bool      `json:"discard,omitempty"`
+	To      *Position `json:"to,omitempty"`
+	Letters *Letters  `json:"letters,omitempty"`
+	// Offline marks a note of what was done to a stopped group. No member acts on it.
+	Offline bool `json:"offline,omitempty"`
+}
+
+// Position is a commit.
+type Position struct {
+	Offset      int64  `json:"offset"`
+	LeaderEpoch int32  `json:"leader_epoch"`
+	Metadata    string `json:"metadata,omitempty"`
+}
+
+// Letters are records of a dead-letter topic, in the order to replay them.
+type Letters struct {
+	Topic  string  `json:"topic"`
+	Places []Place `json:"places"`
+}
+
+// Place is that of a record in its topic.
+type Place struct {
+	Partition int32 `json:"partition"`
+	Offset    int64 `json:"offset"`
+}
+
+// Result is the owner's answer. If there are two, the first counts.
+type Result struct {
+	// Command is the Sequence of the command.
+	Command int64  `json:"command"`
+	Member  string `json:"member"`
+	Refused bool   `json:"refused,omitempty"`
+	Detail  string `json:"detail"`
+	// From is what a seek replaced.
+	From *Position `json:"from,omitempty"`
+	// Failures has an element for each letter of a replay: why it failed, or "".
+	Failures []string `json:"failures,omitempty"`
+}
+
+// ErrNewer is the error of a record in a later version of the format.
+var ErrNewer = errors.New("it was written by a newer version of Spout")
+
+// Record returns the message for a topic. Compaction keeps the last of each key,
+// which is KIND/GROUP/NAME: a status replaces its process's last, and nothing else replaces any.
+func (m Message) Record(topic, process string) (*kgo.Record, error) {
+	m.Version, m.At = version, m.At.UTC().Truncate(time.Millisecond)
+	kind, name := "status", process
+	switch {
+	case m.Command != nil:
+		kind, name = "command", fmt.Sprintf("%s.%s.%d", m.Command.ID, m.Command.Topic, m.Command.Partition)
+	case m.Result != nil:
+		kind, name = "result", strconv.FormatInt(m.Result.Command, 10)+"."+process
+	}
+	value, err := json.Marshal(m)
+	return &kgo.Record{Topic: topic, Key: []byte(kind + "/" + m.Group + "/" + name), Value: value}, err
+}
+
+// Filter chooses messages by their keys, without parsing the others.
+type Filter struct {
+	// Group is empty for all.
+	Group            string
+	Status, Commands bool
+}
+
+func (f Filter) matches(key []byte) bool {
+	kind, rest, _ := bytes.Cut(key, []byte("/"))
+	group := rest[:max(0, bytes.LastIndexByte(rest, '/'))]
+	wanted := f.Status && string(kind) == "status" || f.Commands && (string(kind) == "command" || string(kind) == "result")
+	return wanted && (f.Group == "" || string(group) == f.Group)
+}
+
+// Parse reads a record.
+func Parse(record *kgo.Record) (Message, error) {
+	var m Message
+	err := json.Unmarshal(record.Value, &m)
+	m.Sequence = record.Offset + 1
+	switch {
+	case m.Version > version:
+		return Message{}, ErrNewer
+	case err != nil:
+		return Message{}, fmt.Errorf("it is damaged: %w", err)
+	case m.Version != version || m.Group == "" || m.Status == nil && m.Command == nil && m.Result == nil:
+		return Message{}, errors.New("it is damaged: it lacks a version, a group or a body")
+	}
+	return m, nil
+}
+
+// Check says why a command cannot be carried out as it stands.
+func (c *Command) Check() error {
+	switch c.Action {
+	case Skip:
+		if c.Offset == nil || *c.Offset < 0 {
+			return errors.New("a skip needs an offset")
+		}
+	case Seek:
+		if c.To == nil || c.To.Offset < 0 {
+			return errors.New("a seek needs an offset")
+		}
+	case Replay:
+		if c.Letters == nil || len(c.Letters.Places) == 0 || len(c.Letters.Places) > MostLetters {
+			return fmt.Errorf("a replay needs 1 to %d letters", MostLetters)
+		}
+	case Retry, Pause, Resume:
+	default:
+		return fmt.Errorf("this version of Spout has no command %.40q", c.Action)
+	}
+	return nil
+}
+
+// SkipText is the error in the dead letter of a skipped record.
+func SkipText(operator, lastError string) string {
+	if lastError == "" {
+		return "skipped by " + operator
+	}
+	return "skipped by " + operator + " after: " + lastError
+}
+
+// BehindFailure is the failure of a letter that is held back to keep its key in order.
+const BehindFailure = "not tried, as an earlier letter of its key is still to be replayed"

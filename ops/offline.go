@@ -1,0 +1,120 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/spout/spout"
+	"github.com/spout/spout/internal/checkpoint"
+	"github.com/spout/spout/internal/opslog"
+	"github.com/spout/spout/offsets"
+)
+
+func (c *Client) planOfflinePause(ctx context.Context, group string, partitions []offsets.Partition, paused bool) (*offsets.Plan, error) {
+	return c.planEdit(ctx, group, partitions, func(from checkpoint.Checkpoint) (checkpoint.Checkpoint, error) {
+		from.Ops.Paused = paused
+		return from, nil
+	})
+}
+
+// planEdit plans to change the checkpoints of a stopped group.
+func (c *Client) planEdit(ctx context.Context, group string, partitions []offsets.Partition,
+	edit func(checkpoint.Checkpoint) (checkpoint.Checkpoint, error),
+) (*offsets.Plan, error) {
+	ids := map[string][16]byte{}
+	var commits []offsets.Commit
+	for _, p := range partitions {
+		if _, known := ids[p.Topic]; !known {
+			id, _, err := opslog.Describe(ctx, c.topic.Client, p.Topic)
+			if err != nil {
+				return nil, err
+			}
+			ids[p.Topic] = id
+		}
+		commit, err := c.edited(p.Commit, checkpoint.Scope{TopicID: ids[p.Topic], Partition: p.Partition}, edit)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", p.Label(), err)
+		}
+		commits = append(commits, commit)
+	}
+	plan, err := c.admin.PlanImport(ctx, group, commits)
+	if err != nil {
+		return nil, err
+	}
+	for i, change := range plan.Changes {
+		if before := partitions[i]; change.From.Offset != before.Offset || change.From.Metadata != before.Metadata {
+			return nil, fmt.Errorf("group %q: %w: something still commits for it", group, offsets.ErrStalePlan)
+		}
+	}
+	return plan, nil
+}
+
+func (c *Client) edited(commit offsets.Commit, scope checkpoint.Scope, edit func(checkpoint.Checkpoint) (checkpoint.Checkpoint, error)) (offsets.Commit, error) {
+	from, err := checkpoint.Decode(commit.Metadata, scope, commit.Offset)
+	if commit.Metadata == "" && commit.Offset != offsets.None {
+		from.LeaderEpoch, err = commit.LeaderEpoch, nil
+	}
+	if err != nil {
+		return commit, fmt.Errorf("%w; move its offset with a reset instead", err)
+	}
+	to, err := edit(from)
+	if err != nil {
+		return commit, err
+	}
+	if commit.Metadata == "" && to.Ops.Paused {
+		return commit, errors.New("it has a plain commit, so its consumer may not be Spout and would not pause; pause it once it has run")
+	}
+	limit := spout.MaxStoredMetadata
+	if c.cfg.Store == nil {
+		limit = max(len(commit.Metadata), checkpoint.DefaultLimit)
+	}
+	encoded := checkpoint.Encode(to, scope, limit)
+	if encoded.Loss == checkpoint.LostFinished {
+		// The broker may take it whole. If not it refuses, which is better than to repeat records.
+		encoded = checkpoint.Encode(to, scope, math.MaxInt)
+	}
+	if commit.Metadata != "" {
+		commit.Metadata = encoded.Metadata
+	}
+	commit.Offset, commit.LeaderEpoch = encoded.Offset, encoded.LeaderEpoch
+	return commit, nil
+}
+
+// saving is a store for an edit, after which it must still know what is finished.
+type saving struct{ spout.Store }
+
+func (s saving) Reset(ctx context.Context, claim spout.Claim, c spout.Checkpoint) error {
+	return s.Save(ctx, claim, c)
+}
+
+func (c *Client) executeOffline(ctx context.Context, plan *Plan) (Result, error) {
+	admin := c.admin
+	if plan.Action != Seek && c.cfg.Store != nil {
+		admin = c.adminOf(saving{c.cfg.Store})
+	}
+	if plan.bury != nil {
+		if err := plan.bury(ctx); err != nil {
+			return Result{}, err
+		}
+	}
+	if err := admin.Apply(ctx, plan.reset); errors.Is(err, offsets.ErrMirrorBehind) {
+		c.cfg.Logger.Warn("the store was changed, but not its copy in Kafka", "error", err)
+	} else if err != nil {
+		return Result{}, err
+	}
+	result := Result{}
+	if plan.Action == Seek {
+		result.Undo = plan.reset.Undo()
+	}
+	for _, step := range plan.Steps {
+		result.Outcomes = append(result.Outcomes, Outcome{TopicPartition: step.TopicPartition, State: Done, Detail: step.Effect})
+	}
+	if c.cfg.Topic != "" {
+		if _, err := c.send(ctx, plan); err != nil {
+			c.cfg.Logger.Warn("the change was made, but is not in the ops log", "error", err)
+		}
+	}
+	return result, nil
+}

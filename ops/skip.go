@@ -1,0 +1,136 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/spout/spout"
+	"github.com/spout/spout/internal/checkpoint"
+	"github.com/spout/spout/internal/letter"
+	"github.com/spout/spout/internal/opslog"
+	"github.com/spout/spout/offsets"
+)
+
+// SkipOptions says what becomes of a skipped record. By default it is a dead
+// letter if its owner has somewhere to send one.
+type SkipOptions struct {
+	// Discard writes no dead letter.
+	Discard bool
+	// DeadLetterTopic is for a stopped group, which has no member to know its own.
+	DeadLetterTopic string
+}
+
+// PlanSkip plans to finish a record that is next for its key without handling
+// it. A handler that has it is cancelled, and its key goes on a second later
+// even if that has not returned.
+func (c *Client) PlanSkip(ctx context.Context, group string, tp offsets.TopicPartition, offset int64, opts SkipOptions) (*Plan, error) {
+	s, err := c.survey(ctx, group)
+	if err != nil {
+		return nil, err
+	}
+	p, err := s.partition(tp)
+	switch {
+	case err != nil:
+		return nil, err
+	case offset < 0:
+		return nil, errNegativeOffset
+	case p.Err != nil:
+		return nil, fmt.Errorf("%s: %w", tp.Label(), p.Err)
+	case offset >= p.End:
+		return nil, fmt.Errorf("%s has no offset %d: its log ends at %d", tp.Label(), offset, p.End)
+	case offset < p.Offset:
+		return nil, fmt.Errorf("%s offset %d: %w: the group has committed %d", tp.Label(), offset, checkpoint.ErrFinished, p.Offset)
+	}
+	// A member may still have a record that the log has lost.
+	record, err := opslog.Fetch(ctx, c.topic.Client, c.cfg.Logger, tp.Topic, opslog.Place{Partition: tp.Partition, Offset: offset})
+	if err != nil && (s.stopped || !errors.Is(err, opslog.ErrNoRecord)) {
+		return nil, err
+	}
+	plan := s.plan(Skip)
+	plan.Record = preview(offset, record)
+	var fate string
+	if s.stopped {
+		if fate, err = c.planOfflineSkip(ctx, plan, p, record, opts); err != nil {
+			return nil, err
+		}
+	} else {
+		fate = s.liveFate(tp, plan.Record, opts)
+	}
+	plan.Steps = []Step{s.step(tp, fmt.Sprintf("offset %d is skipped, %s", offset, fate), opslog.Command{Offset: &offset, Discard: opts.Discard})}
+	return plan, nil
+}
+
+const (
+	fateNoLetter = "with NO dead letter: it is never handled"
+	fateParked   = "and its key goes on; its dead letter stays"
+)
+
+func preview(offset int64, record *kgo.Record) *offsets.WaitingRecord {
+	const previewBytes = 1024
+	if record == nil {
+		return &offsets.WaitingRecord{Offset: offset}
+	}
+	return &offsets.WaitingRecord{
+		Offset: offset, Found: true, Timestamp: record.Timestamp,
+		Key: record.Key, Value: record.Value[:min(len(record.Value), previewBytes)], Size: len(record.Value),
+	}
+}
+
+// liveFate adds to w what the owner has published, and says what becomes of the record.
+func (s *scene) liveFate(tp offsets.TopicPartition, w *offsets.WaitingRecord, opts SkipOptions) string {
+	owner, status := Owner(s.members, s.Name, tp)
+	if status != nil {
+		if i := slices.IndexFunc(status.Stuck, func(r spout.StuckRecord) bool { return r.Offset == w.Offset }); i >= 0 {
+			stuck := status.Stuck[i]
+			w.Attempts, w.Error, w.Behind, w.FirstFailure = stuck.Attempts, stuck.Error, stuck.Behind, owner.At.Add(-stuck.Age)
+			if stuck.Parked {
+				return fateParked
+			}
+		}
+	}
+	switch {
+	case opts.Discard || owner != nil && !owner.DeadLetters:
+		return fateNoLetter
+	case owner == nil:
+		return "into the group's dead-letter topic if it has one"
+	}
+	return "into " + cmp.Or(owner.DeadLetterTopic, "the group's dead-letter function")
+}
+
+func (c *Client) planOfflineSkip(ctx context.Context, plan *Plan, p offsets.Partition, record *kgo.Record, opts SkipOptions) (fate string, err error) {
+	var failure checkpoint.Failure
+	plan.reset, err = c.planEdit(ctx, plan.Group, []offsets.Partition{p}, func(from checkpoint.Checkpoint) (checkpoint.Checkpoint, error) {
+		failure, _ = from.Failure(record.Offset)
+		return from.Skip(record.Offset, record.LeaderEpoch, record.Key)
+	})
+	plan.Record.Attempts, plan.Record.Error, plan.Record.FirstFailure = failure.Attempts, failure.Error, failure.First
+	switch {
+	case err != nil:
+		return "", err
+	case failure.Parked:
+		return fateParked, nil
+	case opts.Discard || opts.DeadLetterTopic == "":
+		return fateNoLetter, nil
+	case slices.Contains([]string{p.Topic, c.cfg.Topic}, opts.DeadLetterTopic):
+		return "", fmt.Errorf("%q cannot be the dead-letter topic too", opts.DeadLetterTopic)
+	}
+	if _, _, err := opslog.Describe(ctx, c.topic.Client, opts.DeadLetterTopic); err != nil {
+		return "", fmt.Errorf("dead-letter topic: %w", err)
+	}
+	plan.bury = func(ctx context.Context) error {
+		origin := letter.Origin{Group: plan.Group, Error: opslog.SkipText(c.cfg.Operator, failure.Error), Attempts: failure.Attempts, FailedAt: time.Now()}
+		ctx, cancel := context.WithTimeout(ctx, c.cfg.Wait)
+		defer cancel()
+		if err := c.topic.Client.ProduceSync(ctx, letter.New(opts.DeadLetterTopic, record, origin)).FirstErr(); err != nil {
+			return fmt.Errorf("nothing was skipped, as the dead letter could not be written to %q: %w", opts.DeadLetterTopic, err)
+		}
+		return nil
+	}
+	return "into " + opts.DeadLetterTopic, nil
+}
