@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -75,8 +76,9 @@ func (t *Transactor) Commit(ctx context.Context, as Membership, records []*kgo.R
 		t.Close()
 		return nil, err
 	}
-	// A record that is in flight cannot be cancelled in any other way.
-	keep := context.AfterFunc(ctx, t.client.cancel)
+	// Only closing the client ends the wait for a record that has been sent.
+	closeClient := sync.OnceFunc(t.client.close)
+	keep := context.AfterFunc(ctx, closeClient)
 	if refused, err = t.prepare(ctx, as, records, commits); err == nil {
 		if err = t.client.EndTransaction(ctx, kgo.TryCommit); err != nil {
 			err = fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
@@ -85,7 +87,8 @@ func (t *Transactor) Commit(ctx context.Context, as Membership, records []*kgo.R
 		_ = t.client.EndTransaction(ctx, kgo.TryAbort) // the next client does it otherwise
 	}
 	if !keep() || err != nil {
-		t.Close()
+		closeClient()
+		t.client = client{}
 	}
 	return refused, err
 }
