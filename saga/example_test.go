@@ -3,7 +3,6 @@ package saga_test
 import (
 	"context"
 	"fmt"
-	"log"
 	"os"
 	"path/filepath"
 	"time"
@@ -50,7 +49,7 @@ func Example() {
 	b.ProduceJSON("submissions", "ada", Event{"A1"})
 
 	if err := runOrders(b); err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
 	}
 	fmt.Println(len(b.Records("invoices")), "invoice,", len(b.Records("shipments")), "shipment")
 	// Output:

@@ -17,9 +17,9 @@ import (
 // that a saga sends has one, and other producers may set it too.
 const MessageIDHeader = "spout-message-id"
 
-// ErrNotYet, returned by a message's step, says that the saga is not ready for
-// it. The step is undone, and the message waits and is offered again after each
-// change of the saga. It spends no attempt and holds up no other message.
+// ErrNotYet is returned by a step whose saga is not ready for the message. The
+// step is undone, and the message waits and is offered again after each change
+// of the saga. It spends no attempt and holds up no other message.
 var ErrNotYet = errors.New("the saga is not ready for this message")
 
 const (
