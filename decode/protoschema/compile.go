@@ -12,7 +12,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/dynamicpb"
 
-	"github.com/spout/spout/decode/protobuf"
+	"github.com/spout/spout/decode/internal/protodata"
 )
 
 // wellKnown declares imports that serializers take for granted and do not register.
@@ -34,7 +34,7 @@ var wellKnown = map[string]string{
 }
 
 // compile builds a file, and the types of it and all that it imports.
-func compile(name string, find protocompile.ResolverFunc) (protoreflect.FileDescriptor, protobuf.Types, error) {
+func compile(name string, find protocompile.ResolverFunc) (protoreflect.FileDescriptor, protodata.Types, error) {
 	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(protocompile.ResolverFunc(
 		func(name string) (protocompile.SearchResult, error) {
 			found, err := find(name)

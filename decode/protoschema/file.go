@@ -17,13 +17,13 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/spout/spout/decode"
-	"github.com/spout/spout/decode/protobuf"
+	"github.com/spout/spout/decode/internal/protodata"
 	"github.com/spout/spout/internal/textfile"
 )
 
 const maxFile = 16 << 20
 
-// FileJSON turns bare messages into JSON as [protobuf.ToJSON] does, by a .proto
+// FileJSON turns bare messages into JSON as [JSON] does, by a .proto
 // file. message may leave out the package, or be empty if the file has only one.
 // Imports are looked for in importDirs, and then beside the file.
 func FileJSON(path, message string, importDirs ...string) (none decode.Decoder[json.RawMessage], _ error) {
@@ -47,7 +47,7 @@ func FileJSON(path, message string, importDirs ...string) (none decode.Decoder[j
 		return none, err
 	}
 	return decode.Func(func(_ context.Context, f decode.Field) (json.RawMessage, error) {
-		return protobuf.ToJSON(f.Data, descriptor, types)
+		return protodata.ToJSON(f.Data, descriptor, types)
 	}), nil
 }
 
@@ -66,7 +66,7 @@ func readSource(path string) (found protocompile.SearchResult, _ error) {
 	return protocompile.SearchResult{Source: bytes.NewReader(text)}, err
 }
 
-func choose(file protoreflect.FileDescriptor, types protobuf.Types, name string) (protoreflect.MessageDescriptor, error) {
+func choose(file protoreflect.FileDescriptor, types protodata.Types, name string) (protoreflect.MessageDescriptor, error) {
 	messages := file.Messages()
 	if name == "" && messages.Len() == 1 {
 		return messages.Get(0), nil

@@ -15,7 +15,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/descriptorpb"
 
-	"github.com/spout/spout/decode/protobuf"
+	"github.com/spout/spout/decode/internal/protodata"
 	"github.com/spout/spout/decode/registry"
 )
 
@@ -25,18 +25,19 @@ const rootName = "(schema)"
 // Into reads records into a generated type. It refuses a message of another
 // name, which Protobuf itself would often read as an empty or wrong M.
 func Into[M proto.Message]() registry.Format[M] {
-	return format(func(data []byte, d protoreflect.MessageDescriptor, _ protobuf.Types) (message M, _ error) {
+	return format(func(data []byte, d protoreflect.MessageDescriptor, _ protodata.Types) (message M, _ error) {
 		if want := message.ProtoReflect().Descriptor().FullName(); d.FullName() != want {
 			return message, fmt.Errorf("it is a %s, not a %s", d.FullName(), want)
 		}
-		return protobuf.Unmarshal[M](data)
+		return protodata.Unmarshal[M](data)
 	})
 }
 
-// JSON turns records into JSON as [protobuf.ToJSON] does.
-func JSON() registry.Format[json.RawMessage] { return format(protobuf.ToJSON) }
+// JSON turns records into Protobuf's standard JSON, with fields named as in the
+// .proto file and zero values written out.
+func JSON() registry.Format[json.RawMessage] { return format(protodata.ToJSON) }
 
-func format[T any](read func([]byte, protoreflect.MessageDescriptor, protobuf.Types) (T, error)) registry.Format[T] {
+func format[T any](read func([]byte, protoreflect.MessageDescriptor, protodata.Types) (T, error)) registry.Format[T] {
 	return registry.Format[T]{Type: sr.TypeProtobuf, Compile: func(s registry.Schema) (registry.Reader[T], error) {
 		texts := map[string]string{rootName: s.Text}
 		for _, ref := range s.References {

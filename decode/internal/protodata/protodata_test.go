@@ -1,9 +1,7 @@
-package protobuf_test
+package protodata
 
 import (
-	"context"
 	"encoding/json"
-	"fmt"
 	"strings"
 	"testing"
 
@@ -13,10 +11,6 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/typepb"
-
-	"github.com/spout/spout"
-	"github.com/spout/spout/decode"
-	"github.com/spout/spout/decode/protobuf"
 )
 
 func marshal(t testing.TB, m proto.Message) []byte {
@@ -30,11 +24,11 @@ func marshal(t testing.TB, m proto.Message) []byte {
 
 func TestHostileBytesAreRefusedBeforeAnythingIsBuilt(t *testing.T) {
 	flood := []byte(strings.Repeat("\x0a\x00", 100_001))
-	if _, err := protobuf.Unmarshal[*structpb.ListValue](flood); err == nil || !strings.Contains(err.Error(), "100000 objects") {
+	if _, err := Unmarshal[*structpb.ListValue](flood); err == nil || !strings.Contains(err.Error(), "100000 objects") {
 		t.Errorf("empty messages: %v", err)
 	}
 	packed := marshal(t, &descriptorpb.SourceCodeInfo_Location{Path: make([]int32, 1_000_001)})
-	if _, err := protobuf.Unmarshal[*descriptorpb.SourceCodeInfo_Location](packed); err == nil || !strings.Contains(err.Error(), "1000000 values") {
+	if _, err := Unmarshal[*descriptorpb.SourceCodeInfo_Location](packed); err == nil || !strings.Contains(err.Error(), "1000000 values") {
 		t.Errorf("packed numbers: %v", err)
 	}
 
@@ -52,7 +46,7 @@ func TestHostileBytesAreRefusedBeforeAnythingIsBuilt(t *testing.T) {
 		"does not import":  marshal(t, &typepb.Option{Value: &anypb.Any{TypeUrl: "x/shop.Other"}}),
 		"Schema Registry":  []byte("\x00\x00\x00\x00\x01\x00"),
 	} {
-		if _, err := protobuf.ToJSON(data, option, nil); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := ToJSON(data, option, nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("want %q, got %.200v", want, err)
 		}
 	}
@@ -64,23 +58,12 @@ func FuzzMeasure(f *testing.F) {
 	f.Add([]byte("\x13\x08\x01\x14"))
 	descriptor := new(typepb.Type).ProtoReflect().Descriptor()
 	f.Fuzz(func(t *testing.T, data []byte) {
-		_, err := protobuf.Unmarshal[*typepb.Type](data)
+		_, err := Unmarshal[*typepb.Type](data)
 		if plain := proto.Unmarshal(data, new(typepb.Type)); (err == nil) != (plain == nil) && len(data) < 1000 {
 			t.Errorf("we say %v, and the library %v", err, plain)
 		}
-		if text, err := protobuf.ToJSON(data, descriptor, nil); err == nil && !json.Valid(text) {
+		if text, err := ToJSON(data, descriptor, nil); err == nil && !json.Valid(text) {
 			t.Errorf("not JSON: %q", text)
 		}
 	})
-}
-
-func ExampleMessage() {
-	handler := decode.Value(protobuf.Message[*durationpb.Duration](), func(_ context.Context, _ *spout.Record, d *durationpb.Duration) error {
-		fmt.Println("wait", d.AsDuration())
-		return nil
-	})
-	fmt.Println(handler.Handle(context.Background(), &spout.Record{Value: []byte{0x08, 90}}))
-	// Output:
-	// wait 1m30s
-	// <nil>
 }
