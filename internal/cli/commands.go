@@ -13,6 +13,7 @@ import (
 	"github.com/spout/spout/internal/cli/root"
 	"github.com/spout/spout/internal/cli/run"
 	"github.com/spout/spout/internal/cli/topics"
+	"github.com/spout/spout/internal/cli/version"
 	"github.com/spout/spout/internal/cli/why"
 )
 
@@ -30,4 +31,5 @@ var commands = []root.Constructor{
 	consolecmd.New,
 	offsetscmd.New,
 	kafkagroups.New,
+	version.New,
 }

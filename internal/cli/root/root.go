@@ -6,12 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/spout/spout/internal/cli/cmdutil"
+	"github.com/spout/spout/internal/cli/version"
 )
 
 // Constructor builds one top-level command.
@@ -29,7 +29,7 @@ success or a clean stop, 1 on failure and 2 on bad usage.`,
 		Example: `  spout demo
   spout dev --topic orders:3
   spout read orders --last 10 --brokers kafka1:9092`,
-		Version:                    version(),
+		Version:                    version.String(),
 		SilenceErrors:              true,
 		SilenceUsage:               true,
 		SuggestionsMinimumDistance: 2,
@@ -131,11 +131,4 @@ func addCompletion(top *cobra.Command) {
 			shell.Example = examples[shell.Name()]
 		}
 	}
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }
