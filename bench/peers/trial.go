@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spout/spout/bench/peers/internal/load"
+	"github.com/spout/spout/bench/peers/internal/member"
+	"github.com/spout/spout/bench/peers/internal/report"
+)
+
+// trial is one contender on one workload, as a new group.
+type trial struct {
+	*process
+	cluster  *cluster
+	timers   load.Timers
+	workload workload
+	topic    topic
+	group    string
+	opened   member.Answer
+	result   report.Trial
+}
+
+func (t *trial) run(ctx context.Context, profile string) (err error) {
+	t.group, t.result.Figures = uniqueName(), report.Figures{}
+	setup := member.Setup{
+		Contender: t.result.Contender, Brokers: t.cluster.brokers, Group: t.group, Topic: t.topic.name,
+		Shape: t.topic.plan.Shape, UsedKeys: t.topic.plan.UsedKeys, Concurrency: t.workload.concurrency, Profile: profile,
+	}
+	if t.workload.kind.live {
+		setup.Logged = setup.Shape.Records
+	}
+	if t.opened, err = t.open(setup); err != nil {
+		return err
+	}
+	// One that is left behind goes with its topic.
+	defer func() { _, _ = t.cluster.admin.DeleteGroup(ctx, t.group) }()
+	return t.workload.kind.run(t, ctx)
+}
+
+// backlog is timed from its first record. Its costs count from before joining,
+// because a client has decoded a whole fetch by the time of that record.
+func (t *trial) backlog(ctx context.Context) error {
+	if _, err := t.ask("start", 0); err != nil {
+		return err
+	}
+	box := t.workload.boxFor(t.result.Contender)
+	end, err := t.askWithin(box+90*time.Second, "await", box.Milliseconds())
+	if err != nil {
+		return err
+	}
+	findings, err := t.finish(ctx)
+	if err != nil {
+		return err
+	}
+	if end.Finished == 0 || end.Elapsed <= 0 {
+		return errors.New("too short to measure: raise -scale")
+	}
+	plan, concurrency := t.topic.plan, t.workload.concurrency
+	records, rate := float64(len(plan.Records)), float64(end.Finished)/end.Elapsed.Seconds()
+	t.result.Cut = int(end.Finished) < len(plan.Records)
+	if t.result.Cut && plan.Shape.Spread == load.Zipf {
+		// The quick keys go first, so the rate so far flatters: the longest key is still to be done.
+		rate = min(rate, records/(end.Elapsed+plan.Ideal(concurrency, findings.Finished)).Seconds())
+	}
+	t.result.Figures[report.Rate] = rate
+	if plan.Shape.MostWork > 0 {
+		t.result.Figures[report.IdealShare] = 100 * rate * plan.Ideal(concurrency, nil).Seconds() / records
+	}
+	t.costs(t.opened, end)
+	return nil
+}
+
+func (t *trial) costs(from, to member.Answer) {
+	records := float64(to.Finished - from.Finished)
+	t.result.Figures[report.CPU] = (to.CPU - from.CPU).Seconds() * 1e6 / records
+	t.result.Figures[report.AllocatedBytes] = float64(to.AllocatedBytes-from.AllocatedBytes) / records
+	if !t.java {
+		t.result.Figures[report.Allocations] = float64(to.Allocations-from.Allocations) / records
+	}
+}
+
+// finish stops the members and checks what they did.
+func (t *trial) finish(ctx context.Context) (none load.Findings, err error) {
+	if t.result.Figures[report.Memory], err = t.peakMiB(); err != nil {
+		return none, err
+	}
+	if _, err := t.ask("close"); err != nil {
+		return none, err
+	}
+	// Commits are read first, so that a member which is still closing cannot seem to have lost a record.
+	var committed map[int32]int64
+	if t.result.Contender != report.Goroutines {
+		if committed, err = t.cluster.committed(ctx, t.group); err != nil {
+			return none, err
+		}
+	}
+	answer, err := t.ask("findings")
+	if err != nil {
+		return none, err
+	}
+	f := answer.Findings
+	t.result.Figures[report.Repeats] = float64(f.Repeats)
+	return f, errors.Join(f.Err(), t.topic.plan.CheckCommits(committed, f.Finished))
+}
