@@ -30,7 +30,7 @@ func conditions() []string {
 	}
 	return []string{
 		fmt.Sprintf("%d cores (%s).", runtime.NumCPU(), processor),
-		fmt.Sprintf("Command: `%s`.", strings.Join(append([]string{"go -C bench/peers run ."}, os.Args[1:]...), " ")),
+		fmt.Sprintf("Command: `%s`.", strings.Join(append([]string{"go -C bench/peers run -tags peers ."}, os.Args[1:]...), " ")),
 		strings.Join(versions, ", ") + ".",
 	}
 }

@@ -1,12 +1,13 @@
 // Command peers measures Spout beside other consumers on real Kafka, and judges
 // it by its targets. It needs Linux, and for the Java contenders a JDK and Maven:
 //
-//	go -C bench/peers run . -brokers "$(scripts/kafka start)"
+//	go -C bench/peers run -tags peers . -brokers "$(scripts/kafka start)"
 //
 // bench/README.md describes the method.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -33,7 +34,7 @@ var errNothingToRun = errors.New("those contenders do not run those workloads; -
 type options struct {
 	brokers, contenders    []string
 	workloads              []workload
-	trials, rate           int
+	rounds, rate           int
 	scale                  float64
 	warm                   time.Duration
 	all, freshJVM, profile bool
@@ -66,29 +67,35 @@ func parseFlags() (o options, err error) {
 	brokers := flag.String("brokers", "localhost:9092", "comma-separated brokers")
 	workloadList := flag.String("workloads", "*", "comma-separated names or patterns, of "+strings.Join(names, ", "))
 	contenderList := flag.String("contenders", "*", "comma-separated names or patterns, of "+strings.Join(report.Contenders, ", "))
-	flag.IntVar(&o.trials, "trials", 3, "rounds, 1 to 100")
+	flag.IntVar(&o.rounds, "rounds", 3, "trials of each contender on each workload, 1 to 100")
 	flag.BoolVar(&o.all, "all", false, "run every peer on every workload in every round")
 	flag.Float64Var(&o.scale, "scale", 1, "multiplies records and time boxes, 0.001 to 10")
 	flag.IntVar(&o.rate, "rate", 0, "records a second of half-load, up to 2000000 (default: half of what is measured)")
-	flag.DurationVar(&o.warm, "warm", 6*time.Second, "least warm-up of Parallel Consumer's JVM; the plain consumer's is a third")
+	flag.DurationVar(&o.warm, "warm", 20*time.Second, "least warm-up of Parallel Consumer's JVM; the plain consumer's is a third")
 	flag.BoolVar(&o.freshJVM, "fresh-jvm", false, "start and warm a JVM for each trial, instead of for each round")
 	flag.BoolVar(&o.profile, "profile", false, "also write a CPU profile of each Go contender's last trial of each workload")
-	flag.StringVar(&o.out, "out", "results", "folder for results.json, results.md and chart.svg")
+	flag.StringVar(&o.out, "out", "", "folder for results.json, results.md and chart.svg (default: a new one under results)")
 	flag.StringVar(&o.render, "render", "", "run nothing, and report on this results.json again")
 	flag.Parse()
 	switch {
 	case flag.NArg() > 0:
 		return o, fmt.Errorf("unexpected argument %q: choose with -workloads and -contenders", flag.Arg(0))
-	case o.trials < 1 || o.trials > 100:
-		return o, errors.New("-trials must be 1 to 100")
+	case o.rounds < 1 || o.rounds > 100:
+		return o, errors.New("-rounds must be 1 to 100")
 	case !(o.scale >= 0.001 && o.scale <= 10):
 		return o, errors.New("-scale must be 0.001 to 10")
 	case o.rate < 0 || o.rate > 2_000_000:
 		return o, errors.New("-rate must be 1 to 2000000")
 	}
+	o.out = cmp.Or(o.out, filepath.Join("results", time.Now().Format("20060102-150405")))
 	o.brokers = strings.Split(*brokers, ",")
 	if o.contenders, err = choose("contender", *contenderList, report.Contenders); err != nil {
 		return o, err
+	}
+	for _, name := range o.contenders {
+		if o.render == "" && !isJava(name) && !member.Has(name) {
+			return o, fmt.Errorf("this build has no %s: build with -tags peers, or leave it out with -contenders", name)
+		}
 	}
 	chosen, err := choose("workload", *workloadList, names)
 	for _, w := range workloads() {

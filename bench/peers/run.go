@@ -34,6 +34,7 @@ func isJava(contender string) bool {
 
 func measure(ctx context.Context, o options) (_ *report.Results, err error) {
 	r := &run{options: o, topics: map[load.Shape]topic{}, jvms: map[string]*process{}}
+	log.Printf("saving in %s after each trial", o.out)
 	r.results.Began, r.results.Notes = time.Now(), conditions()
 	if r.timers, err = load.NewTimers(1); err != nil {
 		return nil, err
@@ -51,7 +52,7 @@ func measure(ctx context.Context, o options) (_ *report.Results, err error) {
 	if err := r.prepare(ctx); err != nil {
 		return nil, err
 	}
-	for round := range o.trials {
+	for round := range o.rounds {
 		for _, w := range r.workloads {
 			for _, contender := range r.lineUp(w, round) {
 				began := time.Now()
@@ -59,7 +60,7 @@ func measure(ctx context.Context, o options) (_ *report.Results, err error) {
 				if ctx.Err() != nil {
 					return nil, fmt.Errorf("interrupted; what had finished is in %s", o.out)
 				}
-				log.Printf("%d/%d %4.1fs %v", round+1, o.trials, time.Since(began).Seconds(), result)
+				log.Printf("%d/%d %4.1fs %v", round+1, o.rounds, time.Since(began).Seconds(), result)
 				r.results.Trials, r.results.Seconds = append(r.results.Trials, result), time.Since(r.results.Began).Seconds()
 				if err := r.results.Save(o.out); err != nil {
 					return nil, err

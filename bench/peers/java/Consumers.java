@@ -6,6 +6,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.atomic.AtomicBoolean;
+import org.apache.kafka.clients.consumer.CooperativeStickyAssignor;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.common.errors.WakeupException;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
@@ -18,7 +19,8 @@ record Consumers(String brokers, String group, String topic, int concurrency, Me
     private KafkaConsumer<String, byte[]> connect(boolean autoCommit) {
         Map<String, Object> settings = Map.of(
             "bootstrap.servers", brokers, "group.id", group, "enable.auto.commit", autoCommit,
-            "auto.offset.reset", "earliest", "heartbeat.interval.ms", 1000);
+            "auto.offset.reset", "earliest", "heartbeat.interval.ms", 1000,
+            "partition.assignment.strategy", CooperativeStickyAssignor.class.getName());
         return new KafkaConsumer<>(settings, new StringDeserializer(), new ByteArrayDeserializer());
     }
 

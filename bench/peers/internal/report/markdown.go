@@ -72,6 +72,12 @@ func (r *Results) Markdown() string {
 	}
 	out.WriteString("- Figures are medians, with the least and the most in brackets. * marks a contender that was stopped when its time ran out.\n\n## Targets\n\n")
 	var rows [][]string
+	for _, l := range r.Lines() {
+		rows = append(rows, []string{strconv.Itoa(l.Line), l.About, fmt.Sprintf("%d of %d", l.Met, l.Checks), l.Outcome})
+	}
+	table(out, []string{"Line", "About", "Checks met", "Verdict"}, rows)
+	out.WriteString("\n")
+	rows = nil
 	for _, v := range r.Verdicts() {
 		rows = append(rows, []string{strconv.Itoa(v.Line), v.Claim, v.Target, v.Figure, v.Outcome})
 	}

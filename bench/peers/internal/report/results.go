@@ -142,8 +142,9 @@ func (r *Results) Save(dir string) error {
 	whole := struct {
 		*Results
 		Summaries []Summary `json:"summaries"`
+		Lines     []Line    `json:"lines"`
 		Verdicts  []Verdict `json:"verdicts"`
-	}{Results: r, Verdicts: r.Verdicts()}
+	}{Results: r, Lines: r.Lines(), Verdicts: r.Verdicts()}
 	for _, w := range r.Workloads {
 		whole.Summaries = append(whole.Summaries, r.summaries(w.Name)...)
 	}

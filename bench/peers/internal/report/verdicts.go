@@ -30,9 +30,22 @@ type Verdict struct {
 	Target  string `json:"target"`
 	Figure  string `json:"figure"`
 	Outcome string `json:"outcome"`
+
+	workload string
 }
 
-const met, missed, unmeasured = "met", "MISSED", "not measured"
+// Line is the verdict on a group of targets: met only if each was measured and met.
+type Line struct {
+	Line    int    `json:"line"`
+	About   string `json:"about"`
+	Met     int    `json:"met"`
+	Checks  int    `json:"checks"`
+	Outcome string `json:"outcome"`
+}
+
+var lineTitles = []string{"An empty handler", "Slow handlers", "Latency and idleness", "Cost at ten times the size", "A rolling restart"}
+
+const met, missed, unmeasured, partly = "met", "MISSED", "not measured", "met as far as measured"
 
 // median is NaN for what did not run or was wrong, and so is all that is derived from it.
 func (r *Results) median(workload, contender string, metric Metric) float64 {
@@ -48,10 +61,7 @@ type judge struct {
 }
 
 func (j *judge) add(line int, workload, claim string, figure float64, relation string, bound float64) {
-	if !slices.ContainsFunc(j.Workloads, func(w Workload) bool { return w.Name == workload }) {
-		return
-	}
-	v := Verdict{Line: line, Claim: workload + ": " + claim, Target: fmt.Sprint(relation, " ", bound), Figure: fmt.Sprintf("%.3f", figure), Outcome: missed}
+	v := Verdict{workload: workload, Line: line, Claim: workload + ": " + claim, Target: fmt.Sprint(relation, " ", bound), Figure: fmt.Sprintf("%.3f", figure), Outcome: missed}
 	holds := map[string]bool{"≥": figure >= bound, ">": figure > bound, "≤": figure <= bound, "<": figure < bound}
 	switch {
 	case j.summary(workload, Spout).Error != "":
@@ -85,8 +95,40 @@ func (j *judge) aboveFranzGo(workload string, metric Metric) float64 {
 	return j.median(workload, Spout, metric) - j.median(workload, FranzGo, metric)
 }
 
+// Lines judges each group of targets.
+func (r *Results) Lines() []Line {
+	lines := make([]Line, len(lineTitles))
+	for i, title := range lineTitles {
+		lines[i] = Line{Line: i + 1, About: title}
+	}
+	for _, v := range r.allVerdicts() {
+		l := &lines[v.Line-1]
+		l.Checks++
+		if v.Outcome == met {
+			l.Met++
+		}
+		switch {
+		case l.Outcome == missed || v.Outcome == missed:
+			l.Outcome = missed
+		case l.Met == l.Checks:
+			l.Outcome = met
+		case l.Met == 0:
+			l.Outcome = unmeasured
+		default:
+			l.Outcome = partly
+		}
+	}
+	return lines
+}
+
 // Verdicts judges each target whose workload was chosen.
 func (r *Results) Verdicts() []Verdict {
+	return slices.DeleteFunc(r.allVerdicts(), func(v Verdict) bool {
+		return !slices.ContainsFunc(r.Workloads, func(w Workload) bool { return w.Name == v.workload })
+	})
+}
+
+func (r *Results) allVerdicts() []Verdict {
 	j := &judge{Results: r}
 	j.against(1, "empty", FranzGo, "≥", 0.7)
 	j.against(1, "empty", Sarama, ">", 1)
