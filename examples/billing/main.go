@@ -1,6 +1,6 @@
 // Billing is the README's example, made whole. To try it:
 //
-//	spout dev --topic orders:3 &
+//	spout dev --topic orders:3 --topic orders.dead &
 //	echo '{"customer": "ada", "item": "tea"}' | spout produce orders --key customer
 //	go run ./examples/billing
 package main
