@@ -19,8 +19,8 @@ import (
 // maxResultBytes is what each record adds to the limit of a batch's answer.
 const maxResultBytes = 4 << 10
 
-// HandleBatch is a handler for [spout.NewBatch] that calls [Handler.PostBatch].
-func (h *Handler) HandleBatch(ctx context.Context, b *spout.Batch) error {
+// HandleBatch is a handler for [spout.NewBatch] that calls [Endpoint.PostBatch].
+func (h *Endpoint) HandleBatch(ctx context.Context, b *spout.Batch) error {
 	outcomes, err := h.PostBatch(ctx, b.Records)
 	for i, outcome := range outcomes {
 		if outcome != nil {
@@ -30,11 +30,11 @@ func (h *Handler) HandleBatch(ctx context.Context, b *spout.Batch) error {
 	return err
 }
 
-// PostBatch sends {"records":[…]} in one request, or with Options.CloudEvents a
+// PostBatch sends {"records":[…]} in one request, or with EndpointOptions.CloudEvents a
 // batch of events, and wants a 2xx answer with {"results":[…]}. It returns each
 // record's outcome, which is nil only if exactly one result acks it, or else an
 // error for the whole batch.
-func (h *Handler) PostBatch(ctx context.Context, records []*spout.Record) ([]error, error) {
+func (h *Endpoint) PostBatch(ctx context.Context, records []*spout.Record) ([]error, error) {
 	if len(records) == 0 {
 		return nil, nil
 	}
@@ -65,7 +65,7 @@ func (h *Handler) PostBatch(ctx context.Context, records []*spout.Record) ([]err
 }
 
 // batchRequest also returns the place in records of each id.
-func (h *Handler) batchRequest(records []*spout.Record) (*http.Request, map[string]int) {
+func (h *Endpoint) batchRequest(records []*spout.Record) (*http.Request, map[string]int) {
 	header, places := h.newFields(), make(map[string]int, len(records))
 	var messages []message
 	var batch []event
@@ -99,7 +99,7 @@ var (
 	errTwoResults = errors.New("the batch's answer has more than one result for this record")
 )
 
-func (h *Handler) readResults(body []byte, places map[string]int) ([]error, error) {
+func (h *Endpoint) readResults(body []byte, places map[string]int) ([]error, error) {
 	clean := func(s string) string { return oneLine(h.secrets.Replace(s)) }
 	var answer struct {
 		Results []result `json:"results"`

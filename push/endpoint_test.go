@@ -40,10 +40,10 @@ func kind(err error) string {
 	return "ack"
 }
 
-func handlerWith(t testing.TB, opts Options) *Handler {
+func handlerWith(t testing.TB, opts EndpointOptions) *Endpoint {
 	t.Helper()
 	opts.Group = "billing"
-	h, err := New(opts)
+	h, err := NewEndpoint(opts)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -77,7 +77,7 @@ func TestTLSChecksBothSidesAndARefusalIsAnOutage(t *testing.T) {
 			// Under TLS 1.3 this refusal comes after the handshake, and can look like a dropped connection.
 			"no certificate": {&tls.Config{RootCAs: ca.Pool(), MaxVersion: tls.VersionTLS12}, "unavailable"},
 		} {
-			err := handlerWith(t, Options{URL: server.URL, TLS: c.config}).Handle(t.Context(), &spout.Record{Value: []byte("v")})
+			err := handlerWith(t, EndpointOptions{URL: server.URL, TLS: c.config}).Handle(t.Context(), &spout.Record{Value: []byte("v")})
 			if kind(err) != c.want {
 				t.Errorf("HTTP/%d, %s: %s, %v", major, name, kind(err), err)
 			}
@@ -91,7 +91,7 @@ func TestAServerThatNeverShakesHandsIsAnOutage(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer silent.Close()
-	h := handlerWith(t, Options{URL: "https://" + silent.Addr().String()})
+	h := handlerWith(t, EndpointOptions{URL: "https://" + silent.Addr().String()})
 	h.client.pooled.TLSHandshakeTimeout = time.Millisecond
 	if err := h.Handle(t.Context(), &spout.Record{}); kind(err) != "unavailable" {
 		t.Errorf("got %s, %v", kind(err), err)
@@ -105,7 +105,7 @@ func TestAUnixSocketIsReachedAndItsAbsenceIsAnOutage(t *testing.T) {
 	}
 	defer os.RemoveAll(dir)
 	socket := filepath.Join(dir, "s")
-	h := handlerWith(t, Options{URL: "http://localhost/hook", Socket: socket})
+	h := handlerWith(t, EndpointOptions{URL: "http://localhost/hook", Socket: socket})
 	if err := h.Handle(t.Context(), &spout.Record{}); kind(err) != "unavailable" || !strings.Contains(err.Error(), socket) {
 		t.Errorf("got %v", err)
 	}
@@ -132,7 +132,7 @@ func TestAWrappedTransportSeesEachRequestWithItsContext(t *testing.T) {
 	e := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, r.Header.Get("Trace"), http.StatusConflict)
 	})
-	h := handlerWith(t, Options{URL: e.URL, WrapTransport: func(next http.RoundTripper) http.RoundTripper {
+	h := handlerWith(t, EndpointOptions{URL: e.URL, WrapTransport: func(next http.RoundTripper) http.RoundTripper {
 		return roundTripper(func(r *http.Request) (*http.Response, error) {
 			r = r.Clone(r.Context())
 			r.Header.Set("Trace", fmt.Sprint(r.Context().Value(traceKey{})))
@@ -167,17 +167,17 @@ func TestSignaturesMatchKnownValues(t *testing.T) {
 func TestMoreBadOptionsNameTheFieldAndNoSecret(t *testing.T) {
 	for _, c := range []struct {
 		field string
-		opts  Options
+		opts  EndpointOptions
 	}{
-		{"URL", Options{TLS: &tls.Config{}}}, {"Socket", Options{Socket: strings.Repeat("x", 200)}},
-		{"SigningSecrets", Options{SigningSecrets: []string{""}}}, {"SigningSecrets", Options{SigningSecrets: []string{"whsec_hunter22"}}},
-		{"SigningSecrets", Options{SigningSecrets: []string{"hunter2!"}}}, {"SigningSecrets", Options{SigningSecrets: []string{"whsk_hunter22"}}},
-		{"SigningSecrets", Options{SigningSecrets: []string{"whpk_hunter22"}}}, {"CloudEvents", Options{CloudEvents: 9}},
-		{"CloudEvents", Options{EventType: "a"}}, {"EventType", Options{CloudEvents: BinaryEvents, EventType: "a\n"}},
-		{"EventSource", Options{CloudEvents: BinaryEvents, EventSource: "a b"}},
+		{"URL", EndpointOptions{TLS: &tls.Config{}}}, {"Socket", EndpointOptions{Socket: strings.Repeat("x", 200)}},
+		{"SigningSecrets", EndpointOptions{SigningSecrets: []string{""}}}, {"SigningSecrets", EndpointOptions{SigningSecrets: []string{"whsec_hunter22"}}},
+		{"SigningSecrets", EndpointOptions{SigningSecrets: []string{"hunter2!"}}}, {"SigningSecrets", EndpointOptions{SigningSecrets: []string{"whsk_hunter22"}}},
+		{"SigningSecrets", EndpointOptions{SigningSecrets: []string{"whpk_hunter22"}}}, {"CloudEvents", EndpointOptions{CloudEvents: 9}},
+		{"CloudEvents", EndpointOptions{EventType: "a"}}, {"EventType", EndpointOptions{CloudEvents: BinaryEvents, EventType: "a\n"}},
+		{"EventSource", EndpointOptions{CloudEvents: BinaryEvents, EventSource: "a b"}},
 	} {
 		c.opts.URL, c.opts.Group = "http://localhost/", "g"
-		_, err := New(c.opts)
+		_, err := NewEndpoint(c.opts)
 		if bad, ok := errors.AsType[*spout.ConfigError](err); !ok || bad.Field != c.field || strings.Contains(err.Error(), "hunter") {
 			t.Errorf("%+v: %v", c.opts, err)
 		}
@@ -192,12 +192,12 @@ func TestEventsAreMadeFromRecordsOrKeptAsTheyAre(t *testing.T) {
 		return list
 	}
 	own := headers("ce_specversion", "1.0", "ce_id", "7", "ce_source", "/shop", "ce_type", "sold", "ce_subject", `é "1%"`, "ce_bad", "\r\n", "ce_a b", "c")
-	binary := handlerWith(t, Options{URL: "http://localhost/", CloudEvents: BinaryEvents})
+	binary := handlerWith(t, EndpointOptions{URL: "http://localhost/", CloudEvents: BinaryEvents})
 	got := binary.request(&spout.Record{Headers: own}).Header
 	if got.Get("Ce-Id") != "7" || got.Get("Ce-Subject") != "%C3%A9%20%221%25%22" || got["Ce-Bad"] != nil || got["Ce-a b"] != nil {
 		t.Errorf("got %v", got)
 	}
-	structured := handlerWith(t, Options{URL: "http://localhost/", CloudEvents: StructuredEvents})
+	structured := handlerWith(t, EndpointOptions{URL: "http://localhost/", CloudEvents: StructuredEvents})
 	const made = `"id":"ID","source":"/topics/t","specversion":"1.0","type":"spout.record"}`
 	for want, r := range map[string]spout.Record{
 		`{` + made: {Key: []byte("\x00")},
@@ -219,7 +219,7 @@ func TestEventsAreMadeFromRecordsOrKeptAsTheyAre(t *testing.T) {
 func FuzzEvent(f *testing.F) {
 	f.Add([]byte("k\n"), []byte(`{"a":1}`), "content-type", []byte("application/cloudevents+json"))
 	f.Add([]byte{0xff}, []byte("null"), "content-type", []byte("application/cloudevents+json"))
-	h := handlerWith(f, Options{URL: "http://localhost/", CloudEvents: BinaryEvents})
+	h := handlerWith(f, EndpointOptions{URL: "http://localhost/", CloudEvents: BinaryEvents})
 	f.Fuzz(func(t *testing.T, key, value []byte, name string, header []byte) {
 		r := &spout.Record{Key: key, Value: value, Headers: []spout.Header{{Key: name, Value: header}}}
 		for name, values := range h.request(r).Header {

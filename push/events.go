@@ -40,7 +40,7 @@ type events struct {
 	kind, source string
 }
 
-func newEvents(opts Options) (events, error) {
+func newEvents(opts EndpointOptions) (events, error) {
 	bad := func(field, problem string) (events, error) {
 		return events{}, &spout.ConfigError{Field: field, Problem: problem}
 	}

@@ -21,7 +21,7 @@ func Example() {
 	defer broker.Close()
 	broker.Produce("orders", "ada", "tea", "kettle")
 
-	handler, err := push.New(push.Options{URL: service.URL, Group: "billing"})
+	handler, err := push.NewEndpoint(push.EndpointOptions{URL: service.URL, Group: "billing"})
 	if err != nil {
 		log.Panic(err)
 	}

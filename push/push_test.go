@@ -38,9 +38,9 @@ func serve(t *testing.T, handle http.HandlerFunc) *endpoint {
 	return e
 }
 
-func handlerFor(t testing.TB, url string) *Handler {
+func handlerFor(t testing.TB, url string) *Endpoint {
 	t.Helper()
-	h, err := New(Options{URL: url, Group: "billing"})
+	h, err := NewEndpoint(EndpointOptions{URL: url, Group: "billing"})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -273,18 +273,18 @@ func TestBadOptionsNameTheFieldAndNoSecret(t *testing.T) {
 	const good = "http://localhost/"
 	for _, c := range []struct {
 		field string
-		opts  Options
+		opts  EndpointOptions
 	}{
-		{"URL", Options{URL: "ada:secret@localhost:8080"}}, {"URL", Options{URL: "ftp://ada:secret@localhost"}},
-		{"URL", Options{URL: "http://ada:secret/x@localhost"}}, {"URL", Options{URL: "http:///secret"}},
-		{"URL", Options{URL: "http://localhost:70000"}}, {"URL", Options{URL: "http://localhost/?a=secret b"}},
-		{"Group", Options{URL: good}}, {"MaxRetryAfter", Options{URL: good, Group: "g", MaxRetryAfter: -1}},
-		{"Header", Options{URL: good, Header: http.Header{"spout-key": {"secret"}}}},
-		{"Header", Options{URL: good, Header: http.Header{"Bearer secret": {""}}}},
-		{"Header", Options{URL: good, Header: http.Header{"A": {"secret\r\nB: c"}}}},
-		{"Header", Options{URL: "http://ada:secret@localhost", Header: http.Header{"authorization": {"secret"}}}},
+		{"URL", EndpointOptions{URL: "ada:secret@localhost:8080"}}, {"URL", EndpointOptions{URL: "ftp://ada:secret@localhost"}},
+		{"URL", EndpointOptions{URL: "http://ada:secret/x@localhost"}}, {"URL", EndpointOptions{URL: "http:///secret"}},
+		{"URL", EndpointOptions{URL: "http://localhost:70000"}}, {"URL", EndpointOptions{URL: "http://localhost/?a=secret b"}},
+		{"Group", EndpointOptions{URL: good}}, {"MaxRetryAfter", EndpointOptions{URL: good, Group: "g", MaxRetryAfter: -1}},
+		{"Header", EndpointOptions{URL: good, Header: http.Header{"spout-key": {"secret"}}}},
+		{"Header", EndpointOptions{URL: good, Header: http.Header{"Bearer secret": {""}}}},
+		{"Header", EndpointOptions{URL: good, Header: http.Header{"A": {"secret\r\nB: c"}}}},
+		{"Header", EndpointOptions{URL: "http://ada:secret@localhost", Header: http.Header{"authorization": {"secret"}}}},
 	} {
-		_, err := New(c.opts)
+		_, err := NewEndpoint(c.opts)
 		if bad, ok := errors.AsType[*spout.ConfigError](err); !ok || bad.Field != c.field || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%+v: %v", c.opts, err)
 		}

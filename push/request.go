@@ -67,7 +67,7 @@ type fields struct {
 	values []string
 }
 
-func (h *Handler) newFields() fields {
+func (h *Endpoint) newFields() fields {
 	const usual = 8
 	f := fields{make(http.Header, len(h.header)+usual-1), make([]string, 0, usual)}
 	maps.Copy(f.Header, h.header)
@@ -80,7 +80,7 @@ func (f *fields) set(name, value string) {
 	f.Header[name] = f.values[n-1 : n : n]
 }
 
-func (h *Handler) request(r *spout.Record) *http.Request {
+func (h *Endpoint) request(r *spout.Record) *http.Request {
 	header, id, body := h.newFields(), idempotencyKey(h.group, r), r.Value
 	header.set("Spout-Topic", r.Topic)
 	header.set("Spout-Partition", strconv.Itoa(int(r.Partition)))
@@ -106,7 +106,7 @@ func (h *Handler) request(r *spout.Record) *http.Request {
 }
 
 // post makes a request, which is signed under id if there are secrets.
-func (h *Handler) post(header http.Header, id string, body []byte) *http.Request {
+func (h *Endpoint) post(header http.Header, id string, body []byte) *http.Request {
 	if len(h.signers) > 0 {
 		sign(header, h.signers, id, time.Now(), body)
 	}

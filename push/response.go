@@ -46,7 +46,7 @@ func readStart(resp *http.Response, abandon context.CancelFunc) (start []byte) {
 
 func succeeded(resp *http.Response) bool { return resp.StatusCode/100 == 2 }
 
-func (h *Handler) outcome(resp *http.Response, body []byte) error {
+func (h *Endpoint) outcome(resp *http.Response, body []byte) error {
 	if succeeded(resp) {
 		return nil
 	}
@@ -67,7 +67,7 @@ func (h *Handler) outcome(resp *http.Response, body []byte) error {
 	return err
 }
 
-func (h *Handler) noAnswer(err error) error {
+func (h *Endpoint) noAnswer(err error) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return fmt.Errorf("HTTP: %s closed the connection without an answer: %w", h.peer, err)
 	}

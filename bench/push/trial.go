@@ -97,7 +97,7 @@ func runTrial(ctx context.Context, spec string) error {
 
 func (m *meter) spout(ctx context.Context) error {
 	group := "bench-" + rand.Text()
-	h, err := push.New(push.Options{URL: m.URL, Group: group})
+	h, err := push.NewEndpoint(push.EndpointOptions{URL: m.URL, Group: group})
 	if err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ var (
 		"range": kgo.RangeBalancer, "roundrobin": kgo.RoundRobinBalancer, "round-robin": kgo.RoundRobinBalancer,
 	}
 
-	// flagOfField has the fields of spout.Config and push.Options that can be wrong.
+	// flagOfField has the fields of spout.Config and push.EndpointOptions that can be wrong.
 	flagOfField = map[string]string{
 		"Brokers": "brokers", "KafkaOptions": "config", "Group": "group", "Topics": "topic", "TopicPattern": "topic-pattern",
 		"Concurrency": "concurrency", "Rate": "rate", "Timeout": "timeout", "Backoff": "backoff", "MaxBackoff": "backoff-max",

@@ -67,7 +67,7 @@ type destination struct {
 }
 
 // destination may lower cfg's concurrency to what the workers can take.
-func (o *options) destination(app *cmdutil.App, cfg *spout.Config, endpoint push.Options) (destination, error) {
+func (o *options) destination(app *cmdutil.App, cfg *spout.Config, endpoint push.EndpointOptions) (destination, error) {
 	p, given := &o.pushing, o.flags.Changed
 	switch {
 	case p.url == "" && len(p.command) == 0:
@@ -105,8 +105,8 @@ func (o *options) destination(app *cmdutil.App, cfg *spout.Config, endpoint push
 	return destination{workers, spout.New, func() { workers.Close() }}, err
 }
 
-func (p *pushing) toEndpoint(endpoint push.Options) (destination, error) {
-	h, err := push.New(endpoint)
+func (p *pushing) toEndpoint(endpoint push.EndpointOptions) (destination, error) {
+	h, err := push.NewEndpoint(endpoint)
 	if err != nil {
 		return destination{}, err
 	}
@@ -139,7 +139,7 @@ func gather(ctx context.Context, r *spout.Record) error {
 var errBehind = errors.New("an earlier record of its key failed")
 
 // postBatch passes each record through filters and decoders, which end in gather, and posts what comes out.
-func postBatch(ctx context.Context, b *spout.Batch, wrapped spout.Handler, h *push.Handler, oneKey bool) error {
+func postBatch(ctx context.Context, b *spout.Batch, wrapped spout.Handler, h *push.Endpoint, oneKey bool) error {
 	var gathered []*spout.Record
 	var origins []int
 	gathering, blocked := context.WithValue(ctx, gatheredKey{}, &gathered), false

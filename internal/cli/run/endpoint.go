@@ -23,8 +23,8 @@ var (
 	reference  = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*\})?`)
 )
 
-func (p *pushing) endpoint(group string, getenv func(string) string) (opts push.Options, err error) {
-	opts = push.Options{
+func (p *pushing) endpoint(group string, getenv func(string) string) (opts push.EndpointOptions, err error) {
+	opts = push.EndpointOptions{
 		URL: p.url, Group: group, Header: http.Header{}, MaxRetryAfter: p.maxRetryAfter, Socket: p.socket,
 		CloudEvents: eventModes[p.events], EventType: p.eventType, EventSource: p.eventSource,
 	}

@@ -1,7 +1,7 @@
 // Package push delivers records to a program in any language, which so gets
-// Spout's concurrency, key order and retries: to an HTTP endpoint with [New], to
-// one command per record with [NewCommand], or to long-lived processes with
-// [NewWorkers].
+// Spout's concurrency, key order and retries: to an HTTP endpoint with
+// [NewEndpoint], to one command per record with [NewCommand], or to long-lived
+// processes with [NewWorkers].
 //
 // # HTTP
 //
@@ -47,8 +47,8 @@ import (
 	"github.com/spout/spout"
 )
 
-// Options describe an endpoint. URL and Group are required.
-type Options struct {
+// EndpointOptions describe an endpoint. URL and Group are required.
+type EndpointOptions struct {
 	// URL is an http or https URL. A user and password in it are sent as basic
 	// authentication. No error repeats more of it than the host.
 	URL string
@@ -81,9 +81,9 @@ type Options struct {
 	WrapTransport func(http.RoundTripper) http.RoundTripper
 }
 
-// Handler is a [spout.Handler] that posts each record. It keeps a connection
+// Endpoint is a [spout.Handler] that posts each record. It keeps a connection
 // for each call that runs at once, and leaves timeouts to [spout.Config].
-type Handler struct {
+type Endpoint struct {
 	url           *url.URL
 	host          string
 	group         string
@@ -100,11 +100,11 @@ type Handler struct {
 	transport http.RoundTripper
 }
 
-var _ spout.Handler = (*Handler)(nil)
+var _ spout.Handler = (*Endpoint)(nil)
 
-// New returns a handler for an endpoint, without connecting to it. An error is a
+// NewEndpoint returns a handler for an endpoint, without connecting to it. An error is a
 // [*spout.ConfigError] that names a field of opts.
-func New(opts Options) (*Handler, error) {
+func NewEndpoint(opts EndpointOptions) (*Endpoint, error) {
 	target, err := parseURL(opts.URL)
 	if err != nil {
 		return nil, &spout.ConfigError{Field: "URL", Problem: err.Error()}
@@ -122,7 +122,7 @@ func New(opts Options) (*Handler, error) {
 	case len(opts.Socket) > maxSocketPath:
 		return nil, &spout.ConfigError{Field: "Socket", Problem: fmt.Sprintf("a socket's path can have %d bytes at most", maxSocketPath)}
 	}
-	h := &Handler{
+	h := &Endpoint{
 		url: target, host: cmp.Or(header.Get("Host"), target.Host), group: opts.Group, header: header,
 		maxRetryAfter: cmp.Or(opts.MaxRetryAfter, defaultMaxRetryAfter), peer: cmp.Or(opts.Socket, target.Host),
 		secrets: newRedactor(target, header, opts.SigningSecrets), client: newClient(target.Hostname(), opts.Socket, opts.TLS),
@@ -173,7 +173,7 @@ func parseURL(text string) (*url.URL, error) {
 
 // Handle posts r and turns the answer into its outcome. An error for a status
 // reads like "HTTP 422: " and the start of the response's body.
-func (h *Handler) Handle(ctx context.Context, r *spout.Record) error {
+func (h *Endpoint) Handle(ctx context.Context, r *spout.Record) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	resp, err := h.transport.RoundTrip(h.request(r).WithContext(ctx))
@@ -185,4 +185,4 @@ func (h *Handler) Handle(ctx context.Context, r *spout.Record) error {
 }
 
 // Close closes idle connections. The handler can still be used.
-func (h *Handler) Close() { h.client.pooled.CloseIdleConnections() }
+func (h *Endpoint) Close() { h.client.pooled.CloseIdleConnections() }
