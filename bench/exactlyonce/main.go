@@ -1,21 +1,16 @@
 // Exactlyonce measures what exactly-once costs and gains, on 3 partitions. It needs running servers:
 //
 //	scripts/kafka start
-//	go -C bench run ./exactlyonce -postgres "$(scripts/postgres start)" sql
+//	go -C bench run ./exactlyonce -postgres "$(scripts/postgres start)"
 package main
 
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"flag"
 	"fmt"
-	"log"
-	"maps"
-	"os"
-	"os/signal"
-	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -23,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/spout/spout"
+	"github.com/spout/spout/bench/internal/rig"
 )
 
 const (
@@ -31,31 +27,19 @@ const (
 )
 
 var (
-	brokers     = flag.String("brokers", "localhost:9092", "the cluster's bootstrap list")
 	postgres    = flag.String("postgres", "postgres://spout@127.0.0.1:15432/postgres?sslmode=disable", "a scratch database")
 	records     = flag.Int("records", 30_000, "records in each of Spout's trials")
-	rounds      = flag.Int("rounds", 3, "trials of each contender")
 	concurrency = flag.Int("concurrency", 64, "Spout's handlers")
 	handlerTime = flag.Duration("handler", 10*time.Millisecond, "how long the handler waits")
 )
 
-var comparisons = map[string]func(context.Context) error{"sql": compareSQL}
-
 func main() {
-	flag.Parse()
-	run := comparisons[flag.Arg(0)]
-	if run == nil || flag.NArg() != 1 {
-		log.Fatalf("after the flags, name one of %v", slices.Sorted(maps.Keys(comparisons)))
-	}
-	if min(*records, *rounds, *concurrency) < 1 {
-		log.Fatal("-records, -rounds and -concurrency must be 1 or more")
-	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx)
-	stop()
-	if err != nil {
-		log.Fatal(err)
-	}
+	rig.Main(func(ctx context.Context) error {
+		if min(*records, *concurrency) < 1 {
+			return errors.New("-records and -concurrency must be 1 or more")
+		}
+		return compareSQL(ctx)
+	})
 }
 
 // trial consumes the n records of a topic, and marks the clock as each handler begins and ends.
@@ -84,7 +68,7 @@ func (s *stopwatch) mark() {
 // compare alternates the two, and prints the ratio of their rates.
 func compare(ctx context.Context, baseline, ours contender) error {
 	var ratios []float64
-	for range *rounds {
+	for range *rig.Rounds {
 		var rates [2]float64
 		for i, c := range []contender{baseline, ours} {
 			var err error
@@ -95,8 +79,7 @@ func compare(ctx context.Context, baseline, ours contender) error {
 		}
 		ratios = append(ratios, rates[1]/rates[0])
 	}
-	slices.Sort(ratios)
-	fmt.Printf("ratio: median %.2f, from %.2f to %.2f\n", ratios[len(ratios)/2], ratios[0], ratios[len(ratios)-1])
+	fmt.Println("ratio:", rig.Spread("%.2f", ratios))
 	return nil
 }
 
@@ -126,9 +109,9 @@ func measure(ctx context.Context, c contender) (perSecond float64, err error) {
 }
 
 func connect(opts ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append(opts, kgo.SeedBrokers(strings.Split(*brokers, ",")...))...)
+	return kgo.NewClient(append(opts, kgo.SeedBrokers(rig.Seeds()...))...)
 }
 
 func config(topic string) spout.Config {
-	return spout.Config{Brokers: strings.Split(*brokers, ","), Group: topic, Topics: []string{topic}, Concurrency: *concurrency, UntilEnd: true}
+	return spout.Config{Brokers: rig.Seeds(), Group: topic, Topics: []string{topic}, Concurrency: *concurrency, UntilEnd: true}
 }

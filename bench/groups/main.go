@@ -10,7 +10,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"log"
 	"maps"
 	"os"
 	"os/exec"
@@ -24,6 +23,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/spout/spout/bench/internal/rig"
 	"github.com/spout/spout/offsets"
 )
 
@@ -33,23 +33,16 @@ const (
 )
 
 var (
-	brokers    = flag.String("brokers", "localhost:9092", "the cluster's bootstrap list")
 	groupCount = flag.Int("groups", 500, "groups to create")
-	rounds     = flag.Int("rounds", 5, "timed runs of each command")
 	repository = flag.String("repository", "..", "the root of Spout's repository")
 )
 
-func main() {
-	flag.Parse()
-	if *groupCount < 1 || *rounds < 1 {
-		log.Fatal("-groups and -rounds must be 1 or more")
-	}
-	if err := run(context.Background()); err != nil {
-		log.Fatal(err)
-	}
-}
+func main() { rig.Main(run) }
 
 func run(ctx context.Context) (err error) {
+	if *groupCount < 1 {
+		return errors.New("-groups must be 1 or more")
+	}
 	scratch, err := os.MkdirTemp("", "spout-bench")
 	if err != nil {
 		return err
@@ -79,9 +72,9 @@ func run(ctx context.Context) (err error) {
 		return err
 	}
 
-	spout := []string{binary, "--brokers", *brokers, "groups"}
-	kafka := []string{filepath.Join(*repository, "scripts", "kafka"), "tool", "kafka-consumer-groups", "--bootstrap-server", *brokers, "--timeout", "60000", "--describe"}
-	fmt.Printf("%d groups on %d partitions; median (range) of %d interleaved rounds\n", len(groups), partitions, *rounds)
+	spout := []string{binary, "--brokers", *rig.Brokers, "groups"}
+	kafka := []string{filepath.Join(*repository, "scripts", "kafka"), "tool", "kafka-consumer-groups", "--bootstrap-server", *rig.Brokers, "--timeout", "60000", "--describe"}
+	fmt.Printf("%d groups on %d partitions; median (range) of %d interleaved rounds\n", len(groups), partitions, *rig.Rounds)
 	if err := compare("describe one group", groups[:1], append(spout, "describe", groups[0]), append(kafka, "--group", groups[0])); err != nil {
 		return err
 	}
@@ -92,7 +85,7 @@ func run(ctx context.Context) (err error) {
 }
 
 func connect(opts ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append(opts, kgo.SeedBrokers(strings.Split(*brokers, ",")...))...)
+	return kgo.NewClient(append(opts, kgo.SeedBrokers(rig.Seeds()...))...)
 }
 
 func commitOf(group int) int64 { return int64(group % recordsPerPartition) }
@@ -124,7 +117,7 @@ func populate(ctx context.Context, client *kgo.Client, topic string, groups []st
 // compare times whole processes, as a user waits for them. The first round warms caches and is not counted.
 func compare(name string, groups, ours, kafkas []string) error {
 	var times [2][]time.Duration
-	for round := range *rounds + 1 {
+	for round := range *rig.Rounds + 1 {
 		for i, command := range [][]string{ours, kafkas} {
 			began := time.Now()
 			out, err := exec.Command(command[0], command[1:]...).Output()
@@ -147,8 +140,8 @@ func compare(name string, groups, ours, kafkas []string) error {
 	fmt.Printf("%s:\n", name)
 	for i, tool := range []string{"spout", "kafka-consumer-groups"} {
 		slices.Sort(times[i])
-		medians[i] = times[i][*rounds/2]
-		fmt.Printf("  %-22s %v (%v to %v)\n", tool, medians[i], times[i][0], times[i][*rounds-1])
+		medians[i] = times[i][*rig.Rounds/2]
+		fmt.Printf("  %-22s %v (%v to %v)\n", tool, medians[i], times[i][0], times[i][*rig.Rounds-1])
 	}
 	fmt.Printf("  spout is %.0f times as fast\n", float64(medians[1])/float64(medians[0]))
 	return nil

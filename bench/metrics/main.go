@@ -9,64 +9,28 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
+	"errors"
 	"flag"
 	"fmt"
-	"log"
-	"os"
-	"os/signal"
-	"slices"
-	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/spout/spout/bench/internal/rig"
 )
 
 var (
-	brokers    = flag.String("brokers", "localhost:9092", "comma-separated brokers")
-	rounds     = flag.Int("rounds", 7, "trials of each kind")
 	records    = flag.Int64("records", 3_000_000, "records of 100 bytes, over 10,000 keys")
 	partitions = flag.Int("partitions", 8, "partitions of the topic")
 	interval   = flag.Duration("interval", 100*time.Millisecond, "time between scrapes")
 )
 
-func seeds() []string { return strings.Split(*brokers, ",") }
-
 func main() {
-	flag.Parse()
-	log.SetFlags(0)
-	if *rounds < 1 || *records < 2 || *interval <= 0 {
-		log.Fatal("want at least 1 round, 2 records and an interval above 0")
-	}
-	if err := run(); err != nil {
-		log.Fatal(err)
-	}
-}
-
-func run() error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	defer stop()
-	topic := "bench-" + rand.Text()[:10]
-	cl, err := kgo.NewClient(kgo.SeedBrokers(seeds()...), kgo.DefaultProduceTopic(topic), kgo.UnknownTopicRetries(-1),
-		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerBatchMaxBytes(64<<10), kgo.MetadataMinAge(50*time.Millisecond))
-	if err != nil {
-		return err
-	}
-	defer cl.Close()
-	admin := kadm.NewClient(cl)
-	if _, err := admin.CreateTopic(ctx, int32(*partitions), -1, nil, topic); err != nil {
-		return err
-	}
-	defer func() { _, _ = admin.DeleteTopic(context.WithoutCancel(ctx), topic) }()
-	value, first := make([]byte, 100), kgo.AbortingFirstErrPromise(cl)
-	for i := int64(0); i < *records && ctx.Err() == nil; i++ {
-		cl.Produce(ctx, &kgo.Record{Key: fmt.Appendf(nil, "key-%d", i%10_000), Value: value}, first.Promise())
-	}
-	if err := first.Err(); err != nil {
-		return err
-	}
-	return compare(ctx, topic)
+	rig.Main(func(ctx context.Context) error {
+		if *records < 2 || *interval <= 0 {
+			return errors.New("want at least 2 records and an interval above 0")
+		}
+		backlog := rig.Backlog{Records: int(*records), Keys: 10_000, Partitions: int32(*partitions), Value: rig.Noise(100)}
+		return backlog.With(ctx, func(topic string) error { return compare(ctx, topic) })
+	})
 }
 
 func compare(ctx context.Context, topic string) error {
@@ -75,7 +39,7 @@ func compare(ctx context.Context, topic string) error {
 	}
 	var bare, watched, ratios []float64
 	scrapes := 0
-	for round := range *rounds {
+	for round := range *rig.Rounds {
 		results := map[bool]result{}
 		for _, scraped := range []bool{round%2 == 0, round%2 == 1} {
 			r, err := trial(ctx, topic, scraped)
@@ -88,14 +52,8 @@ func compare(ctx context.Context, topic string) error {
 		ratios = append(ratios, results[true].rate/results[false].rate)
 		scrapes += results[true].scrapes
 	}
-	fmt.Printf("no metrics          %s records/s\n", spread("%.0f", bare))
-	fmt.Printf("scraped each %-6v %s records/s, %d scrapes in all\n", *interval, spread("%.0f", watched), scrapes)
-	fmt.Printf("scraped / no metrics, by round: %s; the target is above 0.90\n", spread("%.3f", ratios))
+	fmt.Printf("no metrics          %s records/s\n", rig.Spread("%.0f", bare))
+	fmt.Printf("scraped each %-6v %s records/s, %d scrapes in all\n", *interval, rig.Spread("%.0f", watched), scrapes)
+	fmt.Printf("scraped / no metrics, by round: %s; the target is above 0.90\n", rig.Spread("%.3f", ratios))
 	return nil
-}
-
-// spread gives the median and the range.
-func spread(format string, values []float64) string {
-	slices.Sort(values)
-	return fmt.Sprintf(format+" ("+format+" to "+format+")", values[len(values)/2], values[0], values[len(values)-1])
 }

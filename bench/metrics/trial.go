@@ -7,15 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/http"
-	"os"
 	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/spout/spout"
+	"github.com/spout/spout/bench/internal/rig"
 	"github.com/spout/spout/telemetry"
 )
 
@@ -33,8 +32,8 @@ func trial(ctx context.Context, topic string, scraped bool) (r result, err error
 	var began, ended time.Time
 	started, group := make(chan struct{}), "bench-"+rand.Text()
 	consumer, err := spout.New(spout.Config{
-		Brokers: seeds(), Group: group, Topics: []string{topic},
-		Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})),
+		Brokers: rig.Seeds(), Group: group, Topics: []string{topic},
+		Logger: rig.Logger(),
 	}, spout.HandlerFunc(func(context.Context, *spout.Record) error {
 		switch handled.Add(1) {
 		case 1:

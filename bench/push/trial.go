@@ -4,21 +4,16 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"fmt"
 	"io"
-	"log/slog"
 	"maps"
 	"net/http"
-	"os"
-	"path/filepath"
-	"runtime"
-	"runtime/pprof"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/spout/spout"
+	"github.com/spout/spout/bench/internal/rig"
 	"github.com/spout/spout/push"
 )
 
@@ -34,13 +29,7 @@ const (
 // trial is one measured process.
 type trial struct{ Kind, Topic, URL string }
 
-// result is what a trial measured. Its parent adds CPU.
-type result struct {
-	// Rate is from the first answer to the last, and so leaves out joining the group.
-	Rate        float64
-	Allocations uint64
-	CPU         time.Duration
-}
+func (t trial) Label() string { return t.Kind }
 
 type meter struct {
 	trial
@@ -64,35 +53,20 @@ func (m *meter) count(err error) error {
 	return nil
 }
 
-func runTrial(ctx context.Context, spec string) error {
-	m := &meter{}
-	if err := json.Unmarshal([]byte(spec), &m.trial); err != nil {
-		return err
-	}
-	if *profile != "" {
-		file, err := os.Create(filepath.Join(*profile, m.Kind+".prof"))
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		if err := pprof.StartCPUProfile(file); err != nil {
-			return err
-		}
-		defer pprof.StopCPUProfile()
-	}
+// measure times from the first answer to the last, and so leaves out joining the group.
+func measure(ctx context.Context, t trial) (r rig.Result, err error) {
+	m := &meter{trial: t}
 	ctx, m.end = context.WithCancelCause(ctx)
 	defer m.end(nil)
 	if m.Kind != withSpout {
 		m.netHTTP(ctx)
 	} else if err := m.spout(ctx); err != nil {
-		return err
+		return r, err
 	}
 	if m.last.IsZero() {
-		return fmt.Errorf("only %d of %d were answered: %w", m.answered.Load(), *records, context.Cause(ctx))
+		return r, fmt.Errorf("only %d of %d were answered: %w", m.answered.Load(), *records, context.Cause(ctx))
 	}
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return json.NewEncoder(os.Stdout).Encode(result{Rate: float64(*records-1) / m.last.Sub(m.first).Seconds(), Allocations: stats.Mallocs})
+	return rig.Result{Records: *records - 1, Elapsed: m.last.Sub(m.first)}, nil
 }
 
 func (m *meter) spout(ctx context.Context) error {
@@ -103,8 +77,8 @@ func (m *meter) spout(ctx context.Context) error {
 	}
 	defer h.Close()
 	c, err := spout.New(spout.Config{
-		Brokers: seeds(), Group: group, Topics: []string{m.Topic}, Concurrency: *concurrency,
-		Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})),
+		Brokers: rig.Seeds(), Group: group, Topics: []string{m.Topic}, Concurrency: *concurrency,
+		Logger: rig.Logger(),
 	}, spout.HandlerFunc(func(ctx context.Context, r *spout.Record) error { return m.count(h.Handle(ctx, r)) }))
 	if err != nil {
 		return err

@@ -11,18 +11,22 @@ import (
 	"path/filepath"
 	"sync/atomic"
 	"time"
+
+	"github.com/spout/spout/bench/internal/rig"
 )
+
+const mebibyte = 1 << 20
 
 func slowHandler(ctx context.Context) error {
 	const records, ideal = 500_000, 100_000
-	return backlog{records: records, valueBytes: 100, keys: 10_000, partitions: 1}.with(ctx, func(topic string) error {
+	return rig.Backlog{Records: records, Value: rig.Noise(100), Keys: 10_000, Partitions: 1}.With(ctx, func(topic string) error {
 		spout := trial{Name: "spout-10ms", Engine: "spout", Topic: topic, Records: records, Work: 10 * time.Millisecond, Concurrency: 1000}
 		bare := spout
 		bare.Name, bare.Engine = "goroutines-10ms", "goroutines"
-		all, err := compare(ctx, *rounds, spout, bare)
+		all, err := rig.Compare(ctx, *rig.Rounds, spout, bare)
 		if err == nil {
-			fmt.Printf("share of the ideal %d records/s: %.1f%%; of bare goroutines: %.1f%%\n",
-				ideal, 100*all[0].median(rate)/ideal, 100*all[0].median(rate)/all[1].median(rate))
+			fmt.Printf("share of the ideal %d records/s: %.3f; of bare goroutines: %s\n",
+				ideal, rig.Median(all[0].Of(rig.Result.Rate))/ideal, rig.Spread("%.3f", all[0].Over(all[1])))
 		}
 		return err
 	})
@@ -30,12 +34,12 @@ func slowHandler(ctx context.Context) error {
 
 func emptyHandler(ctx context.Context) error {
 	const records = 3_000_000
-	return backlog{records: records, valueBytes: 100, keys: 10_000, partitions: 8}.with(ctx, func(topic string) error {
-		all, err := compare(ctx, *rounds,
+	return rig.Backlog{Records: records, Value: rig.Noise(100), Keys: 10_000, Partitions: 8}.With(ctx, func(topic string) error {
+		all, err := rig.Compare(ctx, *rig.Rounds,
 			trial{Name: "spout-empty", Engine: "spout", Topic: topic, Records: records},
 			trial{Name: "franz-go-empty", Engine: "franz-go", Topic: topic, Records: records})
 		if err == nil {
-			fmt.Printf("Spout / franz-go: %.2f\n", all[0].median(rate)/all[1].median(rate))
+			fmt.Printf("Spout / franz-go: %s\n", rig.Spread("%.2f", all[0].Over(all[1])))
 		}
 		return err
 	})
@@ -56,9 +60,9 @@ func backlogMemory(ctx context.Context) error {
 	}
 	fmt.Printf("the target is under %d MiB\n", 3*maxMemory/mebibyte+50)
 	for _, keys := range []int{10_000, 16} {
-		err := backlog{records: 2_000_000, valueBytes: 1024, keys: keys, partitions: 8}.with(ctx, func(topic string) error {
+		err := rig.Backlog{Records: 2_000_000, Value: rig.Noise(1024), Keys: keys, Partitions: 8}.With(ctx, func(topic string) error {
 			library := trial{Name: fmt.Sprintf("library-%d-keys", keys), Engine: "spout", Topic: topic, For: duration, Work: work, MaxMemory: maxMemory}
-			if _, err := compare(ctx, 1, library); err != nil {
+			if _, err := rig.Compare(ctx, 1, library); err != nil {
 				return err
 			}
 			return commandMemory(ctx, binary, library)
@@ -78,14 +82,14 @@ func commandMemory(ctx context.Context, binary string, like trial) error {
 		handled.Add(1)
 	}))
 	defer endpoint.Close()
-	cmd := exec.CommandContext(ctx, binary, "run", "--brokers", *brokers, "--group", like.Topic, "--topic", like.Topic,
+	cmd := exec.CommandContext(ctx, binary, "run", "--brokers", *rig.Brokers, "--group", like.Topic, "--topic", like.Topic,
 		"--http", endpoint.URL, "--max-memory", fmt.Sprint(like.MaxMemory), "--log-level", "error")
 	cmd.Stderr = os.Stderr
 	if err := cmd.Start(); err != nil {
 		return err
 	}
 	time.Sleep(like.For)
-	peak, peakErr := peakResident(cmd.Process.Pid)
+	peak, peakErr := rig.PeakResident(cmd.Process.Pid)
 	_ = cmd.Process.Signal(os.Interrupt) // if it has ended, Wait says how
 	if err := cmd.Wait(); err != nil {
 		return err
@@ -96,29 +100,29 @@ func commandMemory(ctx context.Context, binary string, like trial) error {
 
 func stuckKey(ctx context.Context) error {
 	const records = 1_000_000
-	small := backlog{records: records, valueBytes: 1024, keys: 10_000, partitions: 1, hot: true}
+	small := rig.Backlog{Records: records, Value: rig.Noise(1024), Keys: 10_000, Partitions: 1, Hot: true}
 	large := small
-	large.records *= 10
+	large.Records *= 10
 	stuck := trial{Name: "stuck-key", Engine: "spout", Records: records * 9 / 10, Concurrency: 256, MaxMemory: 16 * mebibyte, HotKeyFails: true}
-	return small.with(ctx, func(topic string) error {
+	return small.With(ctx, func(topic string) error {
 		stuck.Topic = topic
 		for _, work := range []time.Duration{0, time.Millisecond} {
 			with := stuck
 			with.Name, with.Work = fmt.Sprintf("stuck-key-%v", work), work
 			without := with
 			without.Name, without.HotKeyFails = "no-"+with.Name, false
-			all, err := compare(ctx, *rounds, with, without)
+			all, err := rig.Compare(ctx, *rig.Rounds, with, without)
 			if err != nil {
 				return err
 			}
-			fmt.Printf("healthy keys beside a stuck one, %v handler: %.1f%%\n", work, 100*all[0].median(rate)/all[1].median(rate))
+			fmt.Printf("healthy keys beside a stuck one, %v handler: %s\n", work, rig.Spread("%.3f", all[0].Over(all[1])))
 		}
-		return large.with(ctx, func(topic string) error {
+		return large.With(ctx, func(topic string) error {
 			tenfold := stuck
 			tenfold.Name, tenfold.Topic, tenfold.Records = "stuck-key-10x-backlog", topic, 10*stuck.Records
-			all, err := compare(ctx, min(*rounds, 3), stuck, tenfold)
+			all, err := rig.Compare(ctx, min(*rig.Rounds, 3), stuck, tenfold)
 			if err == nil {
-				fmt.Printf("resident memory at ten times the backlog: %+.1f%%\n", 100*(all[1].median(resident)/all[0].median(resident)-1))
+				fmt.Printf("resident memory at ten times the backlog: %+.1f%%\n", 100*(all[1].ResidentMiB()/all[0].ResidentMiB()-1))
 			}
 			return err
 		})

@@ -10,35 +10,13 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"log"
-	"os"
-	"os/signal"
-	"strings"
+
+	"github.com/spout/spout/bench/internal/rig"
 )
 
-var (
-	brokers = flag.String("brokers", "localhost:9092", "comma-separated brokers")
-	rounds  = flag.Int("rounds", 5, "trials of each kind")
-	profile = flag.String("profile", "", "folder for a CPU profile of each kind of trial")
-	child   = flag.String("trial", "", "run this one trial, given as JSON (for internal use)")
-)
+func main() { rig.MainWithTrials(run, measure) }
 
-func seeds() []string { return strings.Split(*brokers, ",") }
-
-func main() {
-	flag.Parse()
-	log.SetFlags(0)
-	if err := run(); err != nil {
-		log.Fatal(err)
-	}
-}
-
-func run() error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	defer stop()
-	if *child != "" {
-		return runTrial(ctx, *child)
-	}
+func run(ctx context.Context) error {
 	benchmarks := map[string]func(context.Context) error{"slow": slowHandler, "empty": emptyHandler, "memory": backlogMemory, "stuck": stuckKey}
 	names := flag.Args()
 	if len(names) == 0 {

@@ -3,14 +3,8 @@ package main
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
-	"os"
-	"path/filepath"
-	"runtime"
-	"runtime/pprof"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/spout/spout"
+	"github.com/spout/spout/bench/internal/rig"
 )
 
 // trial is one measured process.
@@ -25,24 +20,16 @@ type trial struct {
 	Name   string
 	Engine string // "spout", "franz-go" or "goroutines"
 	Topic  string
-	// The trial ends when Records are handled, not counting those of hotKey, or after For.
+	// The trial ends when Records are handled, not counting those of rig.HotKey, or after For.
 	Records     int64
 	For         time.Duration
-	Work        time.Duration // of each record, but those of hotKey
+	Work        time.Duration // of each record, but those of rig.HotKey
 	Concurrency int
 	MaxMemory   int64
 	HotKeyFails bool
 }
 
-// result is what a trial measured. Its parent adds CPU.
-type result struct {
-	Records       int64
-	Elapsed       time.Duration // from before the client is made
-	Fetched       int64         // records, whether or not they were used
-	Allocations   uint64
-	CPU           time.Duration
-	ResidentBytes int64
-}
+func (t trial) Label() string { return t.Name }
 
 // meter is the handler's work, and the clock.
 type meter struct {
@@ -54,9 +41,9 @@ type meter struct {
 }
 
 func (m *meter) handle(key []byte) error {
-	if string(key) == hotKey && m.HotKeyFails {
+	if string(key) == rig.HotKey && m.HotKeyFails {
 		return errors.New("stuck")
-	} else if string(key) == hotKey {
+	} else if string(key) == rig.HotKey {
 		return nil
 	}
 	if m.Work > 0 {
@@ -74,22 +61,9 @@ func (m *meter) OnFetchBatchRead(_ kgo.BrokerMetadata, _ string, _ int32, batch 
 	m.fetched.Add(int64(batch.NumRecords))
 }
 
-func runTrial(ctx context.Context, spec string) error {
-	m := &meter{}
-	if err := json.Unmarshal([]byte(spec), &m.trial); err != nil {
-		return err
-	}
-	if *profile != "" {
-		file, err := os.Create(filepath.Join(*profile, m.Name+".prof"))
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		if err := pprof.StartCPUProfile(file); err != nil {
-			return err
-		}
-		defer pprof.StopCPUProfile()
-	}
+// measure times from before the client is made.
+func measure(ctx context.Context, t trial) (r rig.Result, err error) {
+	m := &meter{trial: t}
 	limit := m.For
 	if limit == 0 {
 		limit = 10 * time.Minute
@@ -99,29 +73,21 @@ func runTrial(ctx context.Context, spec string) error {
 	began := time.Now()
 	engines := map[string]func(context.Context) error{"spout": m.spout, "franz-go": m.franzGo, "goroutines": m.goroutines}
 	if err := engines[m.Engine](ctx); err != nil {
-		return err
+		return r, err
 	}
 	if m.end.IsZero() && m.For == 0 {
-		return fmt.Errorf("handled only %d of %d records", m.handled.Load(), m.Records)
+		return r, fmt.Errorf("handled only %d of %d records", m.handled.Load(), m.Records)
 	} else if m.end.IsZero() {
 		m.end, m.Records = time.Now(), m.handled.Load()
 	}
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	peak, err := peakResident(os.Getpid())
-	if err != nil {
-		return err
-	}
-	return json.NewEncoder(os.Stdout).Encode(result{
-		Records: m.Records, Elapsed: m.end.Sub(began), Fetched: m.fetched.Load(), Allocations: stats.Mallocs, ResidentBytes: peak,
-	})
+	return rig.Result{Records: m.Records, Elapsed: m.end.Sub(began), Fetched: m.fetched.Load()}, nil
 }
 
 func (m *meter) spout(ctx context.Context) error {
 	c, err := spout.New(spout.Config{
-		Brokers: seeds(), Group: "bench-" + rand.Text(), Topics: []string{m.Topic}, Concurrency: m.Concurrency, MaxMemory: m.MaxMemory,
+		Brokers: rig.Seeds(), Group: "bench-" + rand.Text(), Topics: []string{m.Topic}, Concurrency: m.Concurrency, MaxMemory: m.MaxMemory,
 		KafkaOptions: []kgo.Opt{kgo.WithHooks(m)},
-		Logger:       slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})),
+		Logger:       rig.Logger(),
 	}, spout.HandlerFunc(func(_ context.Context, r *spout.Record) error { return m.handle(r.Key) }))
 	if err != nil {
 		return err
@@ -131,7 +97,7 @@ func (m *meter) spout(ctx context.Context) error {
 
 // franzGo is a bare poll loop in a group, with franz-go's defaults.
 func (m *meter) franzGo(ctx context.Context) error {
-	cl, err := kgo.NewClient(kgo.SeedBrokers(seeds()...), kgo.ConsumerGroup("bench-"+rand.Text()), kgo.ConsumeTopics(m.Topic), kgo.WithHooks(m))
+	cl, err := kgo.NewClient(kgo.SeedBrokers(rig.Seeds()...), kgo.ConsumerGroup("bench-"+rand.Text()), kgo.ConsumeTopics(m.Topic), kgo.WithHooks(m))
 	if err != nil {
 		return err
 	}

@@ -8,20 +8,14 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"flag"
 	"fmt"
-	"log"
-	"os"
-	"os/signal"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/spout/spout/bench/internal/rig"
 )
 
 const (
@@ -32,66 +26,35 @@ const (
 )
 
 var (
-	brokers     = flag.String("brokers", "localhost:9092", "comma-separated brokers")
 	records     = flag.Int("records", 60_000, "records in each trial")
-	rounds      = flag.Int("rounds", 5, "trials of each kind, after one that warms the broker up")
 	concurrency = flag.Int("concurrency", 64, "handlers at once")
 	work        = flag.Duration("handler", 10*time.Millisecond, "how long the handler waits")
 )
 
-func seeds() []string { return strings.Split(*brokers, ",") }
+func main() { rig.Main(run) }
 
-func main() {
-	flag.Parse()
-	log.SetFlags(0)
-	if err := run(); err != nil {
-		log.Fatal(err)
+func run(ctx context.Context) error {
+	if min(*records, *concurrency) < 1 {
+		return errors.New("-records and -concurrency must be 1 or more")
 	}
-}
-
-func run() error {
-	if min(*records, *rounds, *concurrency) < 1 {
-		return errors.New("-records, -rounds and -concurrency must be 1 or more")
-	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	defer stop()
 	// A handler that waits for its own write would be slowed by lingering.
-	client, err := kgo.NewClient(kgo.SeedBrokers(seeds()...), kgo.ProducerLinger(0), kgo.UnknownTopicRetries(-1), kgo.MetadataMinAge(50*time.Millisecond))
+	client, err := kgo.NewClient(kgo.SeedBrokers(rig.Seeds()...), kgo.ProducerLinger(0), kgo.UnknownTopicRetries(-1), kgo.MetadataMinAge(50*time.Millisecond))
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	return withTopic(ctx, client, func(topic string) error {
-		input := make([]*kgo.Record, *records)
-		for i := range input {
-			input[i] = &kgo.Record{Topic: topic, Key: []byte(strconv.Itoa(i % keys)), Value: make([]byte, valueBytes)}
-			rand.Read(input[i].Value)
-		}
-		if err := client.ProduceSync(ctx, input...).FirstErr(); err != nil {
-			return err
-		}
-		return compare(ctx, client, topic)
-	})
-}
-
-// withTopic creates a topic, calls use, and deletes it.
-func withTopic(ctx context.Context, client *kgo.Client, use func(topic string) error) error {
-	admin, topic := kadm.NewClient(client), "bench-"+rand.Text()[:10]
-	if _, err := admin.CreateTopic(ctx, partitions, -1, nil, topic); err != nil {
-		return err
-	}
-	defer func() { _, _ = admin.DeleteTopic(context.WithoutCancel(ctx), topic) }()
-	return use(topic)
+	input := rig.Backlog{Records: *records, Keys: keys, Partitions: partitions, Value: rig.Noise(valueBytes)}
+	return input.With(ctx, func(topic string) error { return compare(ctx, client, topic) })
 }
 
 func compare(ctx context.Context, client *kgo.Client, input string) error {
 	names := [2]string{"at least once", "exactly once"}
 	var rates [2][]float64
 	var ratios []float64
-	for round := range 1 + *rounds {
+	for round := range 1 + *rig.Rounds {
 		var rate [2]float64
 		for i, name := range names {
-			err := withTopic(ctx, client, func(output string) (err error) {
+			err := rig.Backlog{Partitions: partitions}.With(ctx, func(output string) (err error) {
 				rate[i], err = trial{client: client, input: input, output: output, exactlyOnce: i == 1}.measure(ctx)
 				return err
 			})
@@ -104,15 +67,8 @@ func compare(ctx context.Context, client *kgo.Client, input string) error {
 		}
 	}
 	for i, name := range names {
-		median, least, most := spread(rates[i])
-		fmt.Printf("%-14s %7.0f records/s (%.0f to %.0f)\n", name, median, least, most)
+		fmt.Printf("%-14s %s records/s\n", name, rig.Spread("%.0f", rates[i]))
 	}
-	median, least, most := spread(ratios)
-	fmt.Printf("ratio          %7.2f (%.2f to %.2f); the target is %.2f\n", median, least, most, target)
+	fmt.Printf("ratio          %s; the target is %.2f\n", rig.Spread("%.2f", ratios), target)
 	return nil
-}
-
-func spread(values []float64) (median, least, most float64) {
-	slices.Sort(values)
-	return values[len(values)/2], values[0], values[len(values)-1]
 }

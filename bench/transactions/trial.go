@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/spout/spout"
+	"github.com/spout/spout/bench/internal/rig"
 )
 
 // trial copies one topic to another.
@@ -26,7 +27,7 @@ func (t trial) measure(ctx context.Context) (perSecond float64, err error) {
 	var first sync.Once
 	var began time.Time
 	c, err := spout.New(spout.Config{
-		Brokers: seeds(), Group: t.output, Topics: []string{t.input}, Concurrency: *concurrency, ExactlyOnce: t.exactlyOnce, UntilEnd: true,
+		Brokers: rig.Seeds(), Group: t.output, Topics: []string{t.input}, Concurrency: *concurrency, ExactlyOnce: t.exactlyOnce, UntilEnd: true,
 		Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}, spout.HandlerFunc(func(ctx context.Context, r *spout.Record) error {
 		first.Do(func() { began = time.Now() })
@@ -48,7 +49,7 @@ func (t trial) measure(ctx context.Context) (perSecond float64, err error) {
 func (t trial) checkOutputs(ctx context.Context) error {
 	outputs := 0
 	c, err := spout.New(spout.Config{
-		Brokers: seeds(), Group: t.output + "-check", Topics: []string{t.output}, Concurrency: 1, UntilEnd: true, Logger: slog.New(slog.DiscardHandler),
+		Brokers: rig.Seeds(), Group: t.output + "-check", Topics: []string{t.output}, Concurrency: 1, UntilEnd: true, Logger: slog.New(slog.DiscardHandler),
 	}, spout.HandlerFunc(func(context.Context, *spout.Record) error {
 		outputs++
 		return nil

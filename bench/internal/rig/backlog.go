@@ -1,0 +1,64 @@
+package rig
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	mathrand "math/rand/v2"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// HotKey is the key that [Backlog.Hot] adds.
+const HotKey = "hot"
+
+// Backlog describes a topic of uncompressed records with random keys.
+type Backlog struct {
+	Records, Keys int
+	Partitions    int32
+	Value         []byte
+	// Hot gives every tenth record the key HotKey.
+	Hot bool
+}
+
+// Noise returns random bytes.
+func Noise(n int) []byte {
+	value := make([]byte, n)
+	rand.Read(value)
+	return value
+}
+
+// With creates and fills the topic, calls use, and deletes it.
+func (b Backlog) With(ctx context.Context, use func(topic string) error) error {
+	topic := "bench-" + rand.Text()[:10]
+	cl, err := kgo.NewClient(kgo.SeedBrokers(Seeds()...), kgo.DefaultProduceTopic(topic), kgo.UnknownTopicRetries(-1),
+		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerBatchMaxBytes(64<<10), kgo.MetadataMinAge(50*time.Millisecond))
+	if err != nil {
+		return err
+	}
+	defer cl.Close()
+	admin := kadm.NewClient(cl)
+	if _, err := admin.CreateTopic(ctx, b.Partitions, -1, nil, topic); err != nil {
+		return err
+	}
+	defer func() { _, _ = admin.DeleteTopic(context.WithoutCancel(ctx), topic) }()
+
+	keys := make([][]byte, b.Keys)
+	for i := range keys {
+		keys[i] = fmt.Appendf(nil, "key-%d", i)
+	}
+	random, first := mathrand.New(mathrand.NewPCG(1, 2)), kgo.AbortingFirstErrPromise(cl)
+	for i := 0; i < b.Records && ctx.Err() == nil; i++ {
+		key := keys[random.IntN(b.Keys)]
+		if b.Hot && i%10 == 0 {
+			key = []byte(HotKey)
+		}
+		cl.Produce(ctx, &kgo.Record{Key: key, Value: b.Value}, first.Promise())
+	}
+	if err := first.Err(); err != nil {
+		return err
+	}
+	return use(topic)
+}

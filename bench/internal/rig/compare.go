@@ -1,0 +1,58 @@
+package rig
+
+import (
+	"context"
+	"fmt"
+)
+
+// Series is the results of one trial, round by round.
+type Series []Result
+
+// Of returns one figure of each round.
+func (s Series) Of(figure func(Result) float64) (values []float64) {
+	for _, r := range s {
+		values = append(values, figure(r))
+	}
+	return values
+}
+
+// Over returns each round's rate as a multiple of the other's in that round.
+func (s Series) Over(other Series) (ratios []float64) {
+	for i, r := range s {
+		ratios = append(ratios, r.Rate()/other[i].Rate())
+	}
+	return ratios
+}
+
+// ResidentMiB is the median of the peaks.
+func (s Series) ResidentMiB() float64 {
+	return Median(s.Of(func(r Result) float64 { return float64(r.ResidentBytes) / (1 << 20) }))
+}
+
+func (s Series) perRecord(total func(Result) int64) float64 {
+	return Median(s.Of(func(r Result) float64 { return float64(total(r)) / float64(r.Records) }))
+}
+
+// Compare spawns the trials in turn, that many times, and prints a line for each.
+func Compare(ctx context.Context, rounds int, trials ...Trial) ([]Series, error) {
+	all := make([]Series, len(trials))
+	for range rounds {
+		for i, t := range trials {
+			r, err := Spawn(ctx, t)
+			if err != nil {
+				return nil, err
+			}
+			all[i] = append(all[i], r)
+		}
+	}
+	for i, s := range all {
+		fmt.Printf("%-22s %s records/s, %.0f MiB resident; a record: %.2f µs CPU, %.2f allocations", trials[i].Label(),
+			Spread("%.0f", s.Of(Result.Rate)), s.ResidentMiB(),
+			s.perRecord(func(r Result) int64 { return r.CPU.Microseconds() }), s.perRecord(func(r Result) int64 { return int64(r.Allocations) }))
+		if reads := s.perRecord(func(r Result) int64 { return r.Fetched }); reads > 0 {
+			fmt.Printf(", %.2f reads", reads)
+		}
+		fmt.Println()
+	}
+	return all, nil
+}
