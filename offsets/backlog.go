@@ -13,6 +13,8 @@ type Backlog struct {
 	// Failing are the unfinished records that have failed, ascending. They have
 	// only what the checkpoint says; [Admin.Why] also reads their keys and values.
 	Failing []WaitingRecord
+	// Paused says that an operator has paused the partition.
+	Paused bool
 }
 
 // Span is the offsets from From up to, but not including, To.
@@ -24,7 +26,7 @@ func (p Partition) Backlog() (Backlog, bool) {
 	if cp == nil {
 		return Backlog{}, false
 	}
-	b := Backlog{Frontier: cp.Frontier}
+	b := Backlog{Frontier: cp.Frontier, Paused: cp.Ops.Paused}
 	for _, run := range cp.Open {
 		b.Open = append(b.Open, Span(run))
 	}

@@ -34,8 +34,8 @@ type Member struct {
 	// Partitions have up to 20 stuck records each. Omitted counts those that had no room.
 	Partitions []spout.PartitionStatus `json:"partitions"`
 	Omitted    int                     `json:"omitted,omitempty"`
-
-	fixed bool
+	// Fixed says that it has fixed partitions, so Kafka does not list it in the group.
+	Fixed bool `json:"fixed,omitempty"`
 }
 
 // Owner returns the member of a group that last said it has a partition, and what it said. Both may be nil.
@@ -106,6 +106,6 @@ func (c *Client) enrol(m opslog.Message) {
 	c.roster.members[s.Process] = Member{
 		Group: m.Group, ID: cmp.Or(s.Member, s.Process), Host: s.Host, PID: s.PID, At: m.At,
 		DeadLetters: s.DeadLetters, DeadLetterTopic: s.DeadLetterTopic, Running: s.Running, Concurrency: s.Concurrency,
-		Partitions: s.Partitions, Omitted: s.Omitted, fixed: s.Fixed,
+		Partitions: s.Partitions, Omitted: s.Omitted, Fixed: s.Fixed,
 	}
 }

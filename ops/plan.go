@@ -75,7 +75,7 @@ func (c *Client) sceneOf(ctx context.Context, g offsets.Group) (*scene, error) {
 		return nil, err
 	}
 	// Kafka's word counts for a member that was killed, and so never said that it left.
-	members = slices.DeleteFunc(members, func(m Member) bool { return m.Group != g.Name || !m.fixed && !g.Active() })
+	members = slices.DeleteFunc(members, func(m Member) bool { return m.Group != g.Name || !m.Fixed && !g.Active() })
 	s := &scene{Group: g, members: members, stopped: !g.Active() && len(members) == 0}
 	if !s.stopped && c.cfg.Topic == "" {
 		return nil, fmt.Errorf("group %q is running, and %w: name the one that its members use, or stop them", g.Name, ErrNoOpsTopic)

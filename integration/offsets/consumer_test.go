@@ -96,16 +96,17 @@ func TestAStuckGroupIsExplainedAndSurvivesAResetAndItsUndo(t *testing.T) {
 		t.Errorf("the copy was given %v, want %v", given, open)
 	}
 
-	// The suggested reset does what its preview says, which also shows that a repeat would be seen.
-	fixed := runFix(t, why)
+	// A reset does what its preview says, which also shows that a repeat would be seen.
+	fixed := k.Spout(t, "groups", "reset", group, "--topic", topic, "--to-offset", "14", "--execute")
 	if given := k.finish(t, group, topic); len(given) != 186 || !strings.Contains(fixed, "168 records to repeat and 1 to skip") {
 		t.Errorf("the group was given %d records after:\n%s", len(given), fixed)
 	}
 	paste(t, undoCommand(t, fixed))
 
 	paste(t, undoCommand(t, k.Spout(t, "groups", "reset", group, "--all-topics", "--to-earliest", "--execute")))
-	if given := k.finish(t, group, topic); !slices.Equal(given, open) {
-		t.Errorf("after a reset and its undo the group was given %v, want %v", given, open)
+	runFix(t, why)
+	if given := k.finish(t, group, topic); !slices.Equal(given, open[1:]) {
+		t.Errorf("after a reset, its undo and the suggested skip the group was given %v, want %v", given, open[1:])
 	}
 }
 

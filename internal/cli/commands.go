@@ -8,6 +8,7 @@ import (
 	"github.com/spout/spout/internal/cli/groups"
 	"github.com/spout/spout/internal/cli/kafkagroups"
 	"github.com/spout/spout/internal/cli/offsetscmd"
+	"github.com/spout/spout/internal/cli/opscmd"
 	"github.com/spout/spout/internal/cli/produce"
 	"github.com/spout/spout/internal/cli/read"
 	"github.com/spout/spout/internal/cli/root"
@@ -28,6 +29,12 @@ var commands = []root.Constructor{
 	dlq.New,
 	groups.New,
 	why.New,
+	opscmd.NewSkip,
+	opscmd.NewRetry,
+	opscmd.NewPause,
+	opscmd.NewResume,
+	opscmd.NewSeek,
+	opscmd.New,
 	consolecmd.New,
 	offsetscmd.New,
 	kafkagroups.New,

@@ -31,6 +31,8 @@ type App struct {
 	ConfigFile string
 	// Overrides are the -X key=value settings.
 	Overrides []string
+	// OpsTopic is --ops-topic, and empty if that was not given.
+	OpsTopic string
 	// JSON is --json.
 	JSON bool
 
@@ -39,6 +41,7 @@ type App struct {
 	settings *connect.Settings
 	// overridesFromEnv is set if Overrides are those of SPOUT_PROPERTY.
 	overridesFromEnv bool
+	warnedOfKeys     bool
 }
 
 // NewApp returns an App on the given streams.
@@ -55,6 +58,7 @@ func (a *App) AddCommonFlags(cmd *cobra.Command) {
 	flags.StringSliceVar(&a.Brokers, "brokers", nil, "seed brokers as `HOST:PORT`,... or zk://HOSTS/CHROOT (default: from --config, else "+defaultBroker+")")
 	flags.StringVar(&a.ConfigFile, "config", "", "Java or librdkafka client properties `FILE`")
 	flags.StringArrayVarP(&a.Overrides, "property", "X", nil, "client property as `KEY=VALUE`, over those of --config; repeatable")
+	flags.Var((*topicName)(&a.OpsTopic), "ops-topic", "`TOPIC` where running members report, and take commands")
 	flags.BoolVar(&a.JSON, "json", false, "print results as JSON")
 	flags.Var(&a.level, "log-level", "least severe log `LEVEL` to print: debug, info, warn or error")
 	BindEnv(flags)

@@ -85,9 +85,10 @@ func (a *App) Connect(ctx context.Context, extra ...kgo.Opt) (*kgo.Client, error
 
 // WarnUnusedKeys warns of the consumer keys in --config and -X, other than those that the command honours.
 func (a *App) WarnUnusedKeys(honoured ...string) {
-	if a.settings == nil {
+	if a.settings == nil || a.warnedOfKeys {
 		return
 	}
+	a.warnedOfKeys = true
 	for _, key := range a.settings.Consumer.Keys {
 		if !slices.Contains(honoured, key) {
 			a.Warnf("%s has no effect on this command", key)

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/spout/spout/internal/letter"
 )
 
 // ByteSize is a flag value such as 64MiB. KB, MB and GB are powers of 1000;
@@ -78,6 +80,19 @@ func (e *enum) Set(text string) error {
 	}
 	*e.target = e.choices[i]
 	return nil
+}
+
+type topicName string
+
+func (*topicName) Type() string     { return "topic" }
+func (t *topicName) String() string { return string(*t) }
+
+// Set takes an empty name as none, which lets a command line cancel the variable.
+func (t *topicName) Set(text string) error {
+	if *t = topicName(text); text == "" {
+		return nil
+	}
+	return letter.CheckTopic(text)
 }
 
 type logLevel struct{ slog.LevelVar }

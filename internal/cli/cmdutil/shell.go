@@ -47,6 +47,9 @@ func (a *App) CommandLine(args ...string) string {
 	if a.ConfigFile != "" {
 		words = append(words, "--config", a.ConfigFile)
 	}
+	if a.OpsTopic != "" {
+		words = append(words, "--ops-topic", a.OpsTopic)
+	}
 	if a.overridesFromEnv {
 		// The variable applies again, and any -X would displace all of it.
 		return ShellQuote(words...)

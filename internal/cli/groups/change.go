@@ -24,15 +24,11 @@ type changer struct {
 	export func([]*offsets.Plan) error
 }
 
-func (c *changer) addUndoFlag(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&c.undoFile, "undo-file", "", "new `FILE` for the undo (default: one in $SPOUT_UNDO_DIR, else ~/.local/state/spout/undo)")
-}
-
 func (c *changer) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&c.execute, "execute", false, "make the change, after saving an undo file")
 	cmd.Flags().Bool("dry-run", false, "only show what would change (the default)")
 	cmd.MarkFlagsMutuallyExclusive("execute", "dry-run")
-	c.addUndoFlag(cmd)
+	shared.UndoFileFlag(cmd, &c.undoFile)
 }
 
 // run plans for every group before it changes any, so one refusal changes nothing.
@@ -152,7 +148,7 @@ outside the log is moved to its nearer end. A group that does not exist is creat
 	groups.AddFlags(cmd, app)
 	reset.AddFlags(cmd, app)
 	c.place.AddFlags(cmd)
-	c.addUndoFlag(cmd)
+	shared.UndoFileFlag(cmd, &c.undoFile)
 	return cmd
 }
 

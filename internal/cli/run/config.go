@@ -37,6 +37,7 @@ var (
 		"URL": "http", "Header": "http-header", "MaxRetryAfter": "retry-after-max", "Socket": "http-socket",
 		"SigningSecrets": "webhook-secret", "EventType": "event-type", "EventSource": "event-source", "MaxSize": "batch",
 		"MinSize": "batch", "MaxWait": "batch-wait", "PerKey": "batch-per-key", "Workers": "workers", "Outstanding": "outstanding",
+		"OpsTopic": "ops-topic", "ParkDeadLetters": "dlq-park",
 	}
 )
 

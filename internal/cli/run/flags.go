@@ -70,6 +70,7 @@ func (o *options) addFlags(cmd *cobra.Command) {
 
 	duration(&c.Timeout, "timeout", "30s", "fail a request after this long; 0 is never")
 	f.StringVar(&c.DeadLetterTopic, "dlq", "", "dead-letter `TOPIC` for records that are given up on")
+	f.BoolVar(&c.ParkDeadLetters, "dlq-park", false, "make a dead letter's key wait until it is replayed or discarded; needs --ops-topic")
 	f.StringVar(&o.attempts, "attempts", "", "give up on a record after `N` failures, or unlimited (default 10 with --dlq, else unlimited)")
 	duration(&c.Backoff, "backoff", "100ms", "wait after a first failure; it doubles with each")
 	duration(&c.MaxBackoff, "backoff-max", "30s", "longest back-off")

@@ -74,7 +74,7 @@ func run(ctx context.Context, app *cmdutil.App, o *options) error {
 	if err != nil {
 		return err
 	}
-	cfg.Logger = app.Log
+	cfg.Logger, cfg.OpsTopic = app.Log, app.OpsTopic
 	pipeline, err := o.decoding.Open()
 	if err != nil {
 		return err

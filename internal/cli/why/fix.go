@@ -25,13 +25,7 @@ func (r report) fixes() []fix {
 		fixes = append(fixes, r.suggest("Bring the partition's brokers back, or get the right to describe its topic. To see which they are:",
 			"topics", "describe", offline[0].Partition.Topic))
 	}
-	failing := r.with(offsets.CauseFailing)
-	if len(failing) > 0 {
-		fixes = append(fixes, r.suggest("Fix the handler, and the failing records finish when they are next tried. "+
-			"Or give the consumer a dead-letter topic (--dlq, or Config.DeadLetterTopic), which keeps them for a replay. "+
-			"Either way nothing is lost, and what is finished stays finished. To create that topic:",
-			"topics", "create", failing[0].Partition.Topic+".dead", "--if-not-exists"))
-	}
+	fixes = append(fixes, r.handlerFixes()...)
 	if blocked := r.with(offsets.CauseOpenTransaction); len(blocked) > 0 {
 		fixes = append(fixes, r.transactionFix(blocked[0].Partition))
 	}
@@ -44,7 +38,7 @@ func (r report) fixes() []fix {
 		fixes = append(fixes, r.suggest("Subscribe a member to the topic. If the group no longer needs it, preview deleting its offsets:",
 			slices.Concat([]string{"groups", "delete", r.group()}, topicFlags(unassigned))...))
 	}
-	fixes = append(fixes, r.lastResorts(failing)...)
+	fixes = append(fixes, r.skips()...)
 	if advice := r.adviceToWatch(); len(fixes) == 0 && advice != "" {
 		return []fix{r.watch(advice)}
 	}
@@ -78,23 +72,59 @@ func (r report) rangeFixes() []fix {
 	return fixes
 }
 
-// lastResorts offers to step over a failing record only if it is the first that
-// is unfinished: a reset would also skip, unhandled, any that are open below it.
-func (r report) lastResorts(failing []offsets.Finding) []fix {
+// handlerFixes are for what the handler or an operator holds back.
+func (r report) handlerFixes() []fix {
 	var fixes []fix
-	for _, f := range failing {
-		p := f.Partition
-		if f.Records[0].Offset != p.Offset || p.Offset < p.Start || len(fixes) == mostSkipsOffered {
-			continue
-		}
-		cost := "loses that record"
-		if finished := p.Lag - p.Unfinished; finished > 0 {
-			cost += " and REPEATS about " + cmdutil.Count(finished, "finished record")
-		}
-		fixes = append(fixes, r.reset(fmt.Sprintf("As a last resort, a reset past %s offset %d %s. If that is acceptable, ", p.Label(), p.Offset, cost),
-			[]offsets.Finding{f}, "--to-offset", fmt.Sprint(p.Offset+1)))
+	byOperator := slices.DeleteFunc(r.with(causePaused), func(f offsets.Finding) bool { return !pausedByOperator(f.Partition) })
+	if len(byOperator) > 0 {
+		fixes = append(fixes, r.operate("An operator paused it, and 'spout ops log' says who. To carry on, preview:", "resume", topicFlags(byOperator)...))
+	} else if len(r.with(causePaused)) > 0 {
+		fixes = append(fixes, r.watch("The program has paused itself with Consumer.Pause, so only it can resume. Watch for that:"))
+	}
+	failing := r.with(offsets.CauseFailing)
+	switch {
+	case len(r.with(causeOutage)) > 0:
+		fixes = append(fixes, r.watch("Bring the downstream back. The breaker closes at the first probe that succeeds, and nothing is lost. Watch for that:"))
+	case len(failing) == 0:
+	case r.owners[failing[0].Partition.TopicPartition].member != nil:
+		fixes = append(fixes, r.operate("Fix the cause, and the failing records finish when they are next tried. To try them at once, preview:", "retry"))
+	default:
+		fixes = append(fixes, r.suggest("Fix the handler, and the failing records finish when they are next tried. "+
+			"Or give the consumer a dead-letter topic (--dlq, or Config.DeadLetterTopic), which keeps them for a replay. "+
+			"Either way nothing is lost, and what is finished stays finished. To create that topic:",
+			"topics", "create", failing[0].Partition.Topic+".dead", "--if-not-exists"))
+	}
+	if parked := r.with(causeParked); len(parked) > 0 {
+		fixes = append(fixes, r.operate("A parked record's key waits for you. Once the cause is fixed, preview trying it again:",
+			"retry", recordFlags(parked[0])...))
 	}
 	return fixes
+}
+
+// skips offers to give up on the first stuck record of a partition, unless an outage is to blame.
+func (r report) skips() []fix {
+	var fixes []fix
+	for _, f := range slices.Concat(r.with(causeHung), r.with(offsets.CauseFailing), r.with(causeParked)) {
+		p := f.Partition
+		o := r.owners[p.TopicPartition]
+		if o.member == nil && f.Records[0].Offset < p.Start || o.member != nil && o.status.Outage || len(fixes) == mostSkipsOffered {
+			continue
+		}
+		advice := fmt.Sprintf("To give up on %s offset %d alone, which repeats nothing, ", p.Label(), f.Records[0].Offset)
+		if o.member == nil && r.Group.Active() {
+			advice += "stop the group (with an --ops-topic it could stay running) and "
+		}
+		fixes = append(fixes, r.operate(advice+"preview:", "skip", recordFlags(f)...))
+	}
+	return fixes
+}
+
+func recordFlags(f offsets.Finding) []string {
+	return []string{"--topic", f.Partition.Topic, "--partition", fmt.Sprint(f.Partition.Partition), "--offset", fmt.Sprint(f.Records[0].Offset)}
+}
+
+func (r report) operate(advice, command string, flags ...string) fix {
+	return r.suggest(advice, slices.Concat([]string{command, r.group()}, flags, r.place.Args(r.app))...)
 }
 
 func (r report) suggest(advice string, args ...string) fix {
@@ -109,6 +139,9 @@ func (r report) watch(advice string) fix {
 
 // reset completes the last sentence of advice.
 func (r report) reset(advice string, findings []offsets.Finding, target ...string) fix {
+	if len(r.owners) > 0 {
+		return r.operate(advice+"preview:", "seek", append(topicFlags(findings), target...)...)
+	}
 	if r.Group.Active() {
 		advice += "stop the group and "
 	}
@@ -121,6 +154,8 @@ func (r report) adviceToWatch() string {
 		return "Start the group's consumer, and watch it catch up:"
 	case len(r.with(offsets.CauseRebalancing)) > 0:
 		return "If this lasts, a member is slow to give up its partitions or keeps restarting. Watch the members:"
+	case len(r.with(causeUnread)) > 0:
+		return "The member keeps trying, and its log has more. Fix that cause, and watch it carry on:"
 	case len(r.with(offsets.CauseBehind)) > 0, len(r.with(offsets.CauseNoCommit)) > 0:
 		return "Watch whether it is catching up. If not, it needs more concurrency or more members:"
 	}

@@ -3,7 +3,6 @@ package why
 import (
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/spout/spout/internal/cli/groups/shared"
 	"github.com/spout/spout/offsets"
@@ -26,25 +25,25 @@ type findingJSON struct {
 	Committed   *int64               `json:"committed,omitempty"`
 	Lag         *int64               `json:"lag,omitempty"`
 	Unfinished  *int64               `json:"unfinished,omitempty"`
+	Owner       *ownerJSON           `json:"owner,omitempty"`
 	Failing     int                  `json:"failing,omitempty"`
 	Records     []recordJSON         `json:"records,omitempty"`
 	Transaction *offsets.Transaction `json:"transaction,omitempty"`
 }
 
-// recordJSON has a key or value as text if it is UTF-8, as base64 if not, and as neither if it is null.
+// recordJSON adds what only the record's owner knows.
 type recordJSON struct {
-	Offset       int64     `json:"offset"`
-	Attempts     int       `json:"attempts"`
-	FirstFailure time.Time `json:"first_failure,omitzero"`
-	Error        string    `json:"error,omitempty"`
-	Behind       int64     `json:"behind"`
-	Found        bool      `json:"found"`
-	Timestamp    time.Time `json:"timestamp,omitzero"`
-	Key          *string   `json:"key,omitempty"`
-	KeyBase64    []byte    `json:"key_base64,omitempty"`
-	Value        *string   `json:"value,omitempty"`
-	ValueBase64  []byte    `json:"value_base64,omitempty"`
-	Size         int       `json:"size"`
+	shared.RecordJSON
+	// Age is how long it has been hung or failing.
+	Age     float64 `json:"age_seconds,omitempty"`
+	Running bool    `json:"running,omitempty"`
+}
+
+type ownerJSON struct {
+	ID   string    `json:"id"`
+	Host string    `json:"host"`
+	PID  int       `json:"pid"`
+	At   time.Time `json:"reported_at"`
 }
 
 func (r report) json() reportJSON {
@@ -58,30 +57,18 @@ func (r report) json() reportJSON {
 		if p := f.Partition; p != nil {
 			finding.TopicPartition = &p.TopicPartition
 			finding.Committed, finding.Lag, finding.Unfinished = shared.Nullable(p.Offset), shared.Nullable(p.Lag), shared.Nullable(p.Unfinished)
+			if m := r.owners[p.TopicPartition].member; m != nil {
+				finding.Owner = &ownerJSON{m.ID, m.Host, m.PID, m.At}
+			}
 		}
 		for _, w := range f.Records {
-			record := recordJSON{
-				Offset: w.Offset, Attempts: w.Attempts, FirstFailure: w.FirstFailure.UTC(), Error: w.Error,
-				Behind: w.Behind, Found: w.Found, Timestamp: w.Timestamp.UTC(), Size: w.Size,
+			record := recordJSON{RecordJSON: shared.NewRecordJSON(w)}
+			if stuck, reported := r.stuck(f.Partition, w.Offset); reported {
+				record.Age, record.Running = stuck.Age.Round(time.Millisecond).Seconds(), stuck.Running
 			}
-			record.Key, record.KeyBase64 = textOrBinary(w.Key, false)
-			record.Value, record.ValueBase64 = textOrBinary(w.Value, len(w.Value) < w.Size)
 			finding.Records = append(finding.Records, record)
 		}
 		view.Findings = append(view.Findings, finding)
 	}
 	return view
-}
-
-// textOrBinary does not let a cut through a character turn text into binary.
-func textOrBinary(data []byte, cut bool) (*string, []byte) {
-	if data == nil {
-		return nil, nil
-	}
-	for end := len(data); end == len(data) || cut && end > max(len(data)-utf8.UTFMax, 0); end-- {
-		if utf8.Valid(data[:end]) {
-			return new(string(data[:end])), nil
-		}
-	}
-	return nil, data
 }

@@ -6,16 +6,12 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/spout/spout/internal/cli/cmdutil"
 	"github.com/spout/spout/internal/cli/groups/shared"
 	"github.com/spout/spout/offsets"
-)
-
-const (
-	keyWidth   = 64
-	valueWidth = 120
-	errorWidth = 300
+	"github.com/spout/spout/ops"
 )
 
 // New returns the command.
@@ -29,27 +25,34 @@ func New(app *cmdutil.App) *cobra.Command {
 waits on an open transaction, or simply has a backlog. For a Spout group, show
 each failing record with its key, attempts, error and value.
 
+With --ops-topic it adds what only the members know: records that hang in their
+handler, whole errors, an open breaker, and which process owns each partition.
+
 This reads Kafka and --store, and changes nothing. The safest fix comes first, and
 a suggested command that changes offsets shows a preview until you add --execute.`,
 		Example: `  spout why billing
-  spout why billing --json`,
+  spout why billing --ops-topic spout-ops --json`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			group, err := shared.OneGroup(args, named)
 			if err != nil {
 				return err
 			}
-			if err := place.URL.CheckExists("store"); err != nil {
-				return err
-			}
-			return place.WithAdmin(cmd.Context(), app, func(admin *offsets.Admin) error {
-				d, err := admin.Why(cmd.Context(), group)
+			ctx := cmd.Context()
+			return place.WithOps(ctx, app, 0, func(client *ops.Client, kafka *kgo.Client) error {
+				d, err := client.Admin().Why(ctx, group)
 				if err != nil {
 					return err
 				}
-				if d.ReadErr != nil {
-					app.Warnf("some keys and values are missing: %s", d.ReadErr)
-				}
 				r := report{app: app, place: place, Diagnosis: d}
+				r.hearMembers(ctx, client)
+				r.addOwnersFindings()
+				r.readMissingRecords(ctx, kafka)
+				if ctx.Err() != nil {
+					return ctx.Err()
+				}
+				if r.ReadErr != nil {
+					app.Warnf("some keys and values are missing: %s", r.ReadErr)
+				}
 				if app.JSON {
 					return app.PrintJSON(r.json())
 				}
@@ -66,6 +69,8 @@ type report struct {
 	app   *cmdutil.App
 	place shared.Place
 	offsets.Diagnosis
+	// owners has the partitions that a member reports on in the ops topic.
+	owners map[offsets.TopicPartition]owner
 }
 
 func (r report) print() error {
@@ -91,11 +96,17 @@ func (r report) print() error {
 		r.app.Printf("")
 		r.app.Printf("%s", r.explain(f))
 		for _, record := range f.Records {
-			r.printRecord(record)
+			shared.PrintRecord(r.app, record, g.At, r.ReadErr == nil)
+			if stuck, _ := r.stuck(f.Partition, record.Offset); f.Cause == causeHung {
+				r.app.Printf("    hung:    in its handler for %s", shared.Span(stuck.Age))
+			} else if stuck.Running {
+				r.app.Printf("    now:     its handler is running")
+			}
 		}
 		if more := f.Failing - len(f.Records); more > 0 {
 			r.app.Printf("  and %d more", more)
 		}
+		r.printOwner(f)
 	}
 	if err := r.printBacklog(behind); err != nil {
 		return err
@@ -108,33 +119,12 @@ func (r report) print() error {
 	return nil
 }
 
-func (r report) printRecord(w offsets.WaitingRecord) {
-	line := fmt.Sprintf("  offset %d", w.Offset)
-	if w.Found {
-		line += ", key " + preview(w.Key, keyWidth, "(none)")
+func (r report) printOwner(f offsets.Finding) {
+	if f.Partition == nil || f.Cause == causePaused {
+		return
 	}
-	if !w.Timestamp.IsZero() {
-		line += ", produced " + r.age(w.Timestamp) + " ago"
-	}
-	r.app.Printf("%s", line)
-	if w.Attempts > 0 {
-		line = cmdutil.Count(w.Attempts, "attempt")
-		if !w.FirstFailure.IsZero() {
-			line += ", failing for " + r.age(w.FirstFailure)
-		}
-		r.app.Printf("    tried:   %s", line)
-	}
-	if w.Error != "" {
-		r.app.Printf("    error:   %s", cmdutil.Preview([]byte(w.Error), errorWidth))
-	}
-	if w.Behind > 0 {
-		r.app.Printf("    blocks:  %s", cmdutil.Count(w.Behind, "later record"))
-	}
-	switch {
-	case w.Found:
-		r.app.Printf("    value:   %s", preview(w.Value, valueWidth, "(tombstone)"))
-	case r.ReadErr == nil:
-		r.app.Printf("    value:   (no longer in the log)")
+	if m := r.owners[f.Partition.TopicPartition].member; m != nil {
+		r.app.Printf("  owner: %s on %s, pid %d, with %d of %d slots busy", m.ID, m.Host, m.PID, m.Running, m.Concurrency)
 	}
 }
 
@@ -149,7 +139,7 @@ func (r report) printBacklog(findings []offsets.Finding) error {
 	for _, f := range findings {
 		row := []any{"  " + f.Partition.Label(), waiting(f.Partition), f.Partition.Offset, "", "", "", ""}
 		for _, w := range f.Records {
-			row = append(row[:2], w.Offset, r.age(w.Timestamp), blocks(w), preview(w.Key, keyWidth/2, "(none)"), preview(w.Value, valueWidth/2, "(tombstone)"))
+			row = append(row[:2], w.Offset, r.age(w.Timestamp), blocks(w), shared.Datum(w.Key, shared.KeyWidth/2, "(none)"), shared.Datum(w.Value, shared.ValueWidth/2, "(tombstone)"))
 		}
 		table.Row(row...)
 	}
@@ -177,16 +167,6 @@ func (r report) age(t time.Time) string {
 	return shared.Span(r.Group.At.Sub(t))
 }
 
-func preview(data []byte, width int, null string) string {
-	switch {
-	case data == nil:
-		return null
-	case len(data) == 0:
-		return "(empty)"
-	}
-	return cmdutil.Preview(data, width)
-}
-
 func (r report) explain(f offsets.Finding) string {
 	p := f.Partition
 	switch f.Cause {
@@ -204,6 +184,16 @@ func (r report) explain(f offsets.Finding) string {
 			p.Label(), p.Offset, p.Start, cmdutil.Count(p.Start-p.Offset, "offset"))
 	case offsets.CauseFailing:
 		return fmt.Sprintf("%s is held back by %s (%d unfinished, lag %d):", p.Label(), cmdutil.Count(f.Failing, "failing record"), p.Unfinished, p.Lag)
+	case causeHung:
+		return fmt.Sprintf("%s is held back by %s (%d unfinished, lag %d):", p.Label(), cmdutil.Count(len(f.Records), "hung record"), waiting(p), p.Lag)
+	case causeParked:
+		return fmt.Sprintf("%s has %s (%d unfinished, lag %d):", p.Label(), cmdutil.Count(len(f.Records), "parked dead letter"), waiting(p), p.Lag)
+	case causePaused:
+		return fmt.Sprintf("%s is paused, with %s waiting.", p.Label(), cmdutil.Count(waiting(p), "record"))
+	case causeOutage:
+		return fmt.Sprintf("%s waits out an outage: its breaker is open, so only probes are sent and no attempt is spent.", p.Label())
+	case causeUnread:
+		return fmt.Sprintf("%s is not being read: %s.", p.Label(), f.Err)
 	case offsets.CauseOpenTransaction:
 		return fmt.Sprintf("%s waits on an open transaction at offset %d%s. A reader of committed records cannot see the %s from there on.",
 			p.Label(), p.StableEnd, r.describeTransaction(f.Transaction), cmdutil.Count(p.End-p.StableEnd, "record"))

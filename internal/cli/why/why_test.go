@@ -14,12 +14,13 @@ import (
 	"github.com/spout/spout/internal/cli/clitest"
 	"github.com/spout/spout/internal/cli/groups"
 	"github.com/spout/spout/internal/cli/groups/grouptest"
+	"github.com/spout/spout/internal/cli/opscmd"
 	"github.com/spout/spout/internal/cli/why"
 )
 
 func start(t *testing.T) (*grouptest.Cluster, *clitest.CLI) {
 	c := grouptest.Start(t)
-	cli := clitest.New(t, why.New, groups.New)
+	cli := clitest.New(t, why.New, groups.New, opscmd.NewSkip, opscmd.NewPause, opscmd.NewResume)
 	cli.Env = c.Env()
 	return c, cli
 }
@@ -52,7 +53,13 @@ func TestItEndsWithACommandThatFixesTheCause(t *testing.T) {
 	c.Checkpoint("failing", 0, failingAt(20, 50, "card declined"))
 	fix := explain(t, cli, "failing", "lag of 30 records, of which 1 unfinished", "offset 20, key k0", "7 attempts, failing for 3h0", "error: card declined", "value: v20")
 	cli.OK(append(fix, "--execute")...)
-	c.Expect("failing", 21, -1, -1)
+	c.Expect("failing", 50, -1, -1)
+
+	cli.OK("pause", "failing", "--execute")
+	cli.OK(append(explain(t, cli, "failing", "orders:0 is paused"), "--execute")...)
+	if output := cli.OK("why", "failing"); strings.Contains(output, "paused") {
+		t.Error(output)
+	}
 
 	c.Commit("-lost", 3)
 	fix = strings.Fields(cli.OK("why", "--group=-lost"))
@@ -127,18 +134,16 @@ func TestAdviceIsSafestFirstAndSaysWhatItCosts(t *testing.T) {
 	}
 
 	c.Checkpoint("head", 0, failingAt(20, 50, "declined"))
-	if text := advice("head", "topics create orders.dead", "--to-offset 21"); !strings.Contains(text, "REPEATS about 29 finished records") {
-		t.Error(text)
-	}
-	if preview := cli.OK("groups", "reset", "head", "--topic", "orders:0", "--to-offset", "21"); !strings.Contains(preview, "29 records to repeat and 1 to skip") {
-		t.Error(preview)
-	}
+	advice("head", "topics create orders.dead", "skip head --topic orders --partition 0 --offset 20")
 
-	// Offset 15 is only slow, and a reset past 20 would lose it.
+	// Offset 15 is only slow, so it is not the one to skip.
 	slow := failingAt(20, 50, "declined")
 	slow.Offset, slow.Open = 15, append([]checkpoint.Run{{From: 15, To: 16}}, slow.Open...)
 	c.Checkpoint("slow", 0, slow)
-	advice("slow", "topics create")
+	c.Join("slow")
+	if text := advice("slow", "topics create", "--offset 20"); !strings.Contains(text, "stop the group") {
+		t.Error(text)
+	}
 
 	// Retention took offset 5, and a reset to the start would repeat 10 to 49.
 	c.Checkpoint("expired", 0, checkpoint.Checkpoint{Offset: 5, Frontier: 50, Open: []checkpoint.Run{{From: 5, To: 6}}})

@@ -41,6 +41,14 @@ type Reset struct {
 
 // AddFlags adds the scopes, the scenarios and the modes to cmd.
 func (r *Reset) AddFlags(cmd *cobra.Command, app *cmdutil.App) {
+	r.AddScenarioFlags(cmd, app)
+	r.flags.BoolVar(&r.DryRun, "dry-run", false, "only show what would change (the default)")
+	r.flags.BoolVar(&r.Execute, "execute", false, "make the change, after saving an undo file")
+	r.flags.BoolVar(&r.Export, "export", false, "print the new offsets as CSV")
+}
+
+// AddScenarioFlags leaves out the modes.
+func (r *Reset) AddScenarioFlags(cmd *cobra.Command, app *cmdutil.App) {
 	flags := cmd.Flags()
 	r.flags = flags
 	flags.StringArrayVar(&r.Topics, "topic", nil, "`TOPIC` or TOPIC:0,1,2 to change; repeatable")
@@ -55,9 +63,6 @@ func (r *Reset) AddFlags(cmd *cobra.Command, app *cmdutil.App) {
 	flags.String("to-datetime", "", "move to the first record at or after `TIME`, which is UTC if it names no zone")
 	flags.String("by-duration", "", "move to the first record of the last `DURATION`, such as PT1H30M or 90m")
 	flags.String("from-file", "", "move to the offsets in `FILE`: CSV or an undo file; - is stdin")
-	flags.BoolVar(&r.DryRun, "dry-run", false, "only show what would change (the default)")
-	flags.BoolVar(&r.Execute, "execute", false, "make the change, after saving an undo file")
-	flags.BoolVar(&r.Export, "export", false, "print the new offsets as CSV")
 }
 
 // Prepare checks the flags and reads the file, before anything is asked of Kafka.

@@ -18,13 +18,17 @@ import (
 
 // WithAdmin connects, runs work and disconnects.
 func WithAdmin(ctx context.Context, app *cmdutil.App, work func(*offsets.Admin) error, extra ...kgo.Opt) error {
+	return withClient(ctx, app, func(client *kgo.Client) error { return work(offsets.New(client)) }, extra...)
+}
+
+func withClient(ctx context.Context, app *cmdutil.App, work func(*kgo.Client) error, extra ...kgo.Opt) error {
 	client, err := app.Connect(ctx, extra...)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
 	app.WarnUnusedKeys()
-	err = work(offsets.New(client))
+	err = work(client)
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		return ctx.Err()
 	}

@@ -5,8 +5,11 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/spf13/cobra"
 
 	"github.com/spout/spout/internal/cli/cmdutil"
 	"github.com/spout/spout/offsets"
@@ -21,6 +24,33 @@ type Undo struct {
 // SaveUndo writes what the plans replace to a new file, and syncs it. With an
 // empty path, it picks a name in the user's state folder.
 func SaveUndo(app *cmdutil.App, path string, place Place, plans []*offsets.Plan) (Undo, error) {
+	return saveUndo(app, path, place, plans, "groups", "reset")
+}
+
+// SaveSeekUndo is SaveUndo with a command that also works while the group runs.
+func SaveSeekUndo(app *cmdutil.App, path string, place Place, plan *offsets.Plan) (Undo, error) {
+	return saveUndo(app, path, place, []*offsets.Plan{plan}, "seek")
+}
+
+// Revise puts in the file what a seek really replaced, since a running group moves on after the plan.
+func (u Undo) Revise(commits []offsets.Commit) error {
+	file, err := os.CreateTemp(filepath.Dir(u.File), ".undo-*")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(file.Name()) }() // it is gone after the rename
+	if err := errors.Join(offsets.WriteSnapshot(file, commits), file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), u.File)
+}
+
+// UndoFileFlag adds --undo-file to cmd.
+func UndoFileFlag(cmd *cobra.Command, path *string) {
+	cmd.Flags().StringVar(path, "undo-file", "", "new `FILE` for the undo (default: one in $SPOUT_UNDO_DIR, else ~/.local/state/spout/undo)")
+}
+
+func saveUndo(app *cmdutil.App, path string, place Place, plans []*offsets.Plan, command ...string) (Undo, error) {
 	var commits []offsets.Commit
 	var groups []string
 	for _, plan := range plans {
@@ -46,7 +76,7 @@ func SaveUndo(app *cmdutil.App, path string, place Place, plans []*offsets.Plan)
 	if len(groups) == 1 {
 		which = GroupArgument(groups[0])
 	}
-	args := append([]string{"groups", "reset", which, "--from-file", path, "--execute"}, place.Args(app)...)
+	args := slices.Concat(command, []string{which, "--from-file", path, "--execute"}, place.Args(app))
 	return Undo{File: path, Command: app.CommandLine(args...)}, nil
 }
 

@@ -1,0 +1,175 @@
+package why
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/spout/spout"
+	"github.com/spout/spout/internal/opslog"
+	"github.com/spout/spout/offsets"
+	"github.com/spout/spout/ops"
+)
+
+// The causes that only a member can tell of. A checkpoint also tells of a pause.
+const (
+	causePaused offsets.Cause = "paused"
+	causeOutage offsets.Cause = "outage"
+	causeUnread offsets.Cause = "unread"
+	causeHung   offsets.Cause = "hung"
+	causeParked offsets.Cause = "parked"
+)
+
+// owner is a member and what it last said of one partition.
+type owner struct {
+	member *ops.Member
+	status *spout.PartitionStatus
+}
+
+// hearMembers only warns of a failure, because the checkpoints alone still say much.
+func (r *report) hearMembers(ctx context.Context, client *ops.Client) {
+	members, err := client.Members(ctx)
+	if err != nil {
+		r.app.Warnf("what the members know is missing, as the ops topic cannot be read: %s", err)
+		return
+	}
+	// A member that was killed never said that it left.
+	members = slices.DeleteFunc(members, func(m ops.Member) bool { return m.Group != r.Group.Name || !m.Fixed && !r.Group.Active() })
+	if len(members) == 0 && r.Group.Active() && r.app.OpsTopic != "" {
+		r.app.Warnf("no member of this group reports to %s: give them that ops topic to see what hangs", r.app.OpsTopic)
+	}
+	r.owners = map[offsets.TopicPartition]owner{}
+	for _, p := range r.Group.Partitions {
+		if member, status := ops.Owner(members, r.Group.Name, p.TopicPartition); member != nil {
+			r.owners[p.TopicPartition] = owner{member, status}
+		}
+	}
+}
+
+// stuck returns what the owner says of a record, with its age brought up to date.
+func (r report) stuck(p *offsets.Partition, offset int64) (spout.StuckRecord, bool) {
+	if o := r.owners[p.TopicPartition]; o.member != nil {
+		for _, stuck := range o.status.Stuck {
+			if stuck.Offset == offset {
+				stuck.Age += max(r.Group.At.Sub(o.member.At), 0)
+				return stuck, true
+			}
+		}
+	}
+	return spout.StuckRecord{}, false
+}
+
+func pausedByOperator(p *offsets.Partition) bool {
+	backlog, _ := p.Backlog()
+	return backlog.Paused
+}
+
+// addOwnersFindings puts them in the place of those that they explain better.
+func (r *report) addOwnersFindings() {
+	checkpointed := map[offsets.TopicPartition]offsets.Finding{}
+	for _, f := range r.with(offsets.CauseFailing) {
+		checkpointed[f.Partition.TopicPartition] = f
+	}
+	var added []offsets.Finding
+	explained := map[offsets.TopicPartition]bool{}
+	for i := range r.Group.Partitions {
+		p := &r.Group.Partitions[i]
+		found := slices.Concat(r.standstills(p), r.stuckFindings(p, checkpointed[p.TopicPartition]))
+		added, explained[p.TopicPartition] = append(added, found...), len(found) > 0
+	}
+	r.Findings = slices.DeleteFunc(r.Findings, func(f offsets.Finding) bool {
+		return f.Cause == offsets.CauseFailing || f.Cause == offsets.CauseNoMembers && len(r.owners) > 0 ||
+			f.Cause == offsets.CauseBehind && explained[f.Partition.TopicPartition]
+	})
+	moreUrgent := []offsets.Cause{offsets.CauseOffline, offsets.CauseOutOfRange, offsets.CauseNoMembers, offsets.CauseRebalancing}
+	at := 0
+	for at < len(r.Findings) && slices.Contains(moreUrgent, r.Findings[at].Cause) {
+		at++
+	}
+	order := []offsets.Cause{causeUnread, causePaused, causeOutage, causeHung, offsets.CauseFailing, causeParked}
+	slices.SortStableFunc(added, func(x, y offsets.Finding) int { return slices.Index(order, x.Cause) - slices.Index(order, y.Cause) })
+	r.Findings = slices.Insert(r.Findings, at, added...)
+}
+
+// standstills are the causes that stop a whole partition.
+func (r report) standstills(p *offsets.Partition) (found []offsets.Finding) {
+	status := cmp.Or(r.owners[p.TopicPartition].status, &spout.PartitionStatus{})
+	if status.ReadError != "" {
+		found = append(found, offsets.Finding{Cause: causeUnread, Partition: p, Err: errors.New(status.ReadError)})
+	}
+	if status.Paused || pausedByOperator(p) {
+		found = append(found, offsets.Finding{Cause: causePaused, Partition: p})
+	}
+	if status.Outage && p.Lag > 0 {
+		found = append(found, offsets.Finding{Cause: causeOutage, Partition: p})
+	}
+	return found
+}
+
+// stuckFindings joins the checkpoint's failing records with the owner's, and sorts them by cause.
+func (r report) stuckFindings(p *offsets.Partition, checkpointed offsets.Finding) (found []offsets.Finding) {
+	records := slices.Clone(checkpointed.Records)
+	if o := r.owners[p.TopicPartition]; o.member != nil {
+		for _, stuck := range o.status.Stuck {
+			// The commit may be newer than the status.
+			if stuck.Offset >= p.Offset && !slices.ContainsFunc(records, func(w offsets.WaitingRecord) bool { return w.Offset == stuck.Offset }) {
+				records = append(records, offsets.WaitingRecord{Offset: stuck.Offset, Key: stuck.Key})
+			}
+		}
+	}
+	slices.SortFunc(records, func(x, y offsets.WaitingRecord) int { return cmp.Compare(x.Offset, y.Offset) })
+	byCause := map[offsets.Cause][]offsets.WaitingRecord{}
+	for _, w := range records {
+		cause := offsets.CauseFailing
+		if stuck, reported := r.stuck(p, w.Offset); reported {
+			w.Attempts, w.Error, w.Behind = max(w.Attempts, stuck.Attempts), cmp.Or(stuck.Error, w.Error), max(w.Behind, stuck.Behind)
+			switch {
+			case stuck.Parked:
+				cause = causeParked
+			case stuck.Running && w.Attempts == 0 && w.Error == "":
+				cause = causeHung
+			case w.FirstFailure.IsZero():
+				w.FirstFailure = r.Group.At.Add(-stuck.Age)
+			}
+		}
+		byCause[cause] = append(byCause[cause], w)
+	}
+	for cause, records := range byCause {
+		f := offsets.Finding{Cause: cause, Partition: p, Records: records}
+		if cause == offsets.CauseFailing {
+			f.Failing = len(records) + checkpointed.Failing - len(checkpointed.Records)
+		}
+		found = append(found, f)
+	}
+	return found
+}
+
+// readMissingRecords reads those that only a member has named, since a status has no values.
+func (r *report) readMissingRecords(ctx context.Context, kafka *kgo.Client) {
+	const previewBytes = 1024
+	for _, f := range r.Findings {
+		var missing []int64
+		for _, w := range f.Records {
+			if _, reported := r.stuck(f.Partition, w.Offset); reported && !w.Found {
+				missing = append(missing, w.Offset)
+			}
+		}
+		if len(missing) == 0 {
+			continue
+		}
+		read, err := opslog.FetchAll(ctx, kafka, r.app.Log, f.Partition.Topic, f.Partition.Partition, missing)
+		if err != nil {
+			r.ReadErr = cmp.Or(r.ReadErr, err)
+			return
+		}
+		for i := range f.Records {
+			if w, record := &f.Records[i], read[f.Records[i].Offset]; record != nil {
+				w.Found, w.Timestamp, w.Size = true, record.Timestamp, len(record.Value)
+				w.Key, w.Value = record.Key, record.Value[:min(len(record.Value), previewBytes)]
+			}
+		}
+	}
+}
