@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/spout/spout/bench/peers/internal/load"
@@ -39,11 +40,19 @@ func (t *trial) run(ctx context.Context, profile string) (err error) {
 	return t.workload.kind.run(t, ctx)
 }
 
-// backlog is timed from its first record. Its costs count from before joining,
-// because a client has decoded a whole fetch by the time of that record.
+// backlog is timed from its first record if the handler is slow. A client has decoded
+// a whole fetch by then, which is most of the work if the handler is empty: that is
+// timed from the assignment of partitions. Costs count from before joining.
 func (t *trial) backlog(ctx context.Context) error {
 	if _, err := t.ask("start", 0); err != nil {
 		return err
+	}
+	assigned := int64(math.MaxInt64)
+	if shape := t.workload.shape; shape.MostWork == 0 {
+		if err := t.cluster.settle(ctx, t.group, 1, shape.Partitions); err != nil {
+			return err
+		}
+		assigned = time.Now().UnixMicro()
 	}
 	box := t.workload.boxFor(t.result.Contender)
 	end, err := t.askWithin(box+90*time.Second, "await", box.Milliseconds())
@@ -57,6 +66,7 @@ func (t *trial) backlog(ctx context.Context) error {
 	if end.Finished == 0 || end.Elapsed <= 0 {
 		return errors.New("too short to measure: raise -scale")
 	}
+	end.Elapsed += time.Duration(max(0, end.First-assigned)) * time.Microsecond
 	plan, concurrency := t.topic.plan, t.workload.concurrency
 	records, rate := float64(len(plan.Records)), float64(end.Finished)/end.Elapsed.Seconds()
 	t.result.Cut = int(end.Finished) < len(plan.Records)

@@ -46,25 +46,21 @@ var (
 )
 
 func workloads() []workload {
-	const ms = time.Millisecond
-	spout, withFranzGo, withGoroutines := []string{report.Spout}, []string{report.Spout, report.FranzGo}, []string{report.Spout, report.Goroutines}
+	const ms, second = time.Millisecond, time.Second
+	spout, withFranzGo := []string{report.Spout}, []string{report.Spout, report.FranzGo}
+	withPeers := slices.Concat(spout, report.Peers)
 	empty := func(records, keys, partitions, valueBytes int) load.Shape {
 		return load.Shape{Records: records, Keys: keys, Partitions: partitions, ValueBytes: valueBytes, Spread: load.Random}
 	}
 	fixed := func(records, keys, partitions int, work time.Duration) load.Shape {
 		return load.Shape{Records: records, Keys: keys, Partitions: partitions, ValueBytes: 100, LeastWork: work, MostWork: work}
 	}
-	all := []workload{{name: "empty", kind: backlog, shape: empty(5_000_000, 10_000, 8, 100), box: 1500 * ms, always: slices.Concat(spout, report.Peers)}}
+	all := []workload{{name: "empty", kind: backlog, shape: empty(5_000_000, 10_000, 8, 100), box: 3 * second, always: withPeers}}
 
 	table := load.Shape{Records: 10_000, Partitions: 1, ValueBytes: 100, MostWork: 5 * ms}
 	for _, keys := range report.KeyCounts {
 		table.Keys = keys
-		box := 2500 * ms
-		if keys < 16 {
-			box = time.Second
-		}
-		all = append(all, workload{name: report.KeysWorkload(keys), kind: backlog, shape: table, concurrency: 16, box: box,
-			always: []string{report.Spout, report.Goroutines, report.ParallelConsumer}, once: loops})
+		all = append(all, workload{name: report.KeysWorkload(keys), kind: backlog, shape: table, concurrency: 16, box: 2500 * ms, always: report.Contenders})
 	}
 	zipf := table
 	zipf.Records, zipf.Spread = 8000, load.Zipf
@@ -72,26 +68,28 @@ func workloads() []workload {
 	failures.FailShare = 0.01
 
 	return append(all, []workload{
-		{name: "zipf", kind: backlog, shape: zipf, concurrency: 16, box: 3 * time.Second, always: []string{report.Spout, report.ParallelConsumer}, once: loops},
-		{name: "10ms", kind: backlog, shape: fixed(400_000, 10_000, 8, 10*ms), concurrency: 1000, box: 2 * time.Second, always: withGoroutines, once: report.Peers},
+		{name: "zipf", kind: backlog, shape: zipf, concurrency: 16, box: 4 * second, always: withPeers},
+		{name: "partitions-1", kind: backlog, shape: empty(3_000_000, 10_000, 1, 100), box: 2 * second, always: withPeers},
+		{name: "partitions-256", kind: backlog, shape: empty(3_000_000, 10_000, 256, 100), box: 2 * second, always: withPeers},
+
+		{name: "scale-base", kind: cost, shape: empty(500_000, 10_000, 8, 100), box: 5 * second, always: withFranzGo, once: notFranzGo},
+		{name: "scale-keys", kind: cost, shape: empty(500_000, 100_000, 8, 100), box: 5 * second, always: withFranzGo, once: notFranzGo},
+		{name: "scale-partitions", kind: cost, shape: empty(500_000, 10_000, 80, 100), box: 5 * second, always: withFranzGo, once: notFranzGo},
+		{name: "scale-backlog", kind: cost, shape: empty(5_000_000, 10_000, 8, 100), box: 5 * second, always: withFranzGo, once: notFranzGo},
+
+		// Half of Spout's load is more than some peers can take.
+		{name: "half-load", kind: latency, shape: fixed(0, 10_000, 8, 0), rate: halfLoad, box: 3 * second, always: withFranzGo, rest: notFranzGo},
+		{name: "steady", kind: latency, shape: fixed(0, 10_000, 8, 0), rate: 2000, box: 2 * second, always: withPeers},
+		{name: "idle", kind: idle, shape: fixed(0, 8, 8, 0), box: 4 * second, always: spout, once: report.Peers},
+		{name: "restart", kind: restart, shape: fixed(0, 120, 12, ms), rate: 600, always: withFranzGo, once: notFranzGo},
+
+		// These come last because a JVM keeps the memory that they make it take.
+		{name: "values-100kb", kind: backlog, shape: empty(10_000, 10_000, 8, 100_000), box: 2 * second, always: withPeers},
+		{name: "10ms", kind: backlog, shape: fixed(400_000, 10_000, 8, 10*ms), concurrency: 1000, box: 5 * second, always: report.Contenders},
+		{name: "failures", kind: backlog, shape: failures, concurrency: 1000, box: 3 * second, always: report.Contenders},
 		// This one runs to its end: a box would cut between waves of 10,000 records.
-		{name: "100ms", kind: backlog, shape: fixed(300_000, 100_000, 8, 100*ms), concurrency: 10_000, box: 4 * time.Second, always: withGoroutines, once: report.Peers},
-		{name: "failures", kind: backlog, shape: failures, concurrency: 1000, box: 2 * time.Second, always: withGoroutines, once: report.Peers},
-
-		{name: "values-100kb", kind: backlog, shape: empty(6000, 10_000, 8, 100_000), box: time.Second, always: withFranzGo, once: notFranzGo},
-		{name: "partitions-1", kind: backlog, shape: empty(2_000_000, 10_000, 1, 100), box: time.Second, always: withFranzGo, once: notFranzGo},
-		{name: "partitions-256", kind: backlog, shape: empty(3_000_000, 10_000, 256, 100), box: time.Second, always: withFranzGo, once: notFranzGo},
-
-		{name: "scale-base", kind: cost, shape: empty(500_000, 10_000, 8, 100), box: 20 * time.Second, always: spout, rest: report.Peers},
-		{name: "scale-keys", kind: cost, shape: empty(500_000, 100_000, 8, 100), box: 20 * time.Second, always: spout, rest: report.Peers},
-		{name: "scale-partitions", kind: cost, shape: empty(500_000, 10_000, 80, 100), box: 20 * time.Second, always: spout, rest: report.Peers},
-		{name: "scale-backlog", kind: cost, shape: empty(5_000_000, 10_000, 8, 100), box: 20 * time.Second, always: spout, rest: report.Peers},
-
-		{name: "half-load", kind: latency, shape: fixed(0, 10_000, 8, 0), rate: halfLoad, box: 2 * time.Second, always: withFranzGo, rest: notFranzGo},
-		{name: "steady", kind: latency, shape: fixed(0, 10_000, 8, 0), rate: 2000, box: 1500 * ms, always: withFranzGo, once: notFranzGo},
-		{name: "idle", kind: idle, shape: fixed(0, 8, 8, 0), box: 2 * time.Second, always: spout, once: []string{report.FranzGo}, rest: notFranzGo},
-		{name: "restart", kind: restart, shape: fixed(0, 120, 12, ms), rate: 600, always: spout,
-			once: []string{report.FranzGo, report.Sarama, report.ParallelConsumer}, rest: []string{report.KafkaGo, report.Watermill, report.Java}},
+		{name: "100ms", kind: backlog, shape: fixed(500_000, 100_000, 8, 100*ms), concurrency: 10_000, box: 10 * second,
+			always: []string{report.Spout, report.Goroutines}, once: report.Peers},
 	}...)
 }
 

@@ -77,7 +77,7 @@ final class Meter {
         for (int key = 0; key < states.length(); key++) {
             finished += states.get(key) >> 1;
         }
-        return "\"Finished\":" + finished + ",\"Elapsed\":" + (end - first.get()) * 1000;
+        return "\"Finished\":" + finished + ",\"First\":" + first + ",\"Elapsed\":" + (end - first.get()) * 1000;
     }
 
     /** A JSON object. */

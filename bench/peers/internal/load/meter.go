@@ -105,6 +105,9 @@ func (m *Meter) End() {
 	}
 }
 
+// First is when the first record came, in Unix microseconds.
+func (m *Meter) First() int64 { return m.first.Load() }
+
 // Progress gives the records that have finished, and the time from the start of
 // the first to the end of the last or, while some remain, to now.
 func (m *Meter) Progress() (finished int64, elapsed time.Duration) {

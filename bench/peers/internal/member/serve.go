@@ -44,6 +44,7 @@ type Setup struct {
 type Answer struct {
 	Error                       string
 	Finished                    int64
+	First                       int64 // when the first record came, in Unix microseconds
 	Elapsed, CPU                time.Duration
 	Allocations, AllocatedBytes int64 // the JVM counts only bytes
 	Findings                    load.Findings
@@ -189,6 +190,7 @@ func (s *server) close() {
 
 func (s *server) sample() (a Answer) {
 	a.Finished, a.Elapsed = s.meter.Progress()
+	a.First = s.meter.First()
 	var usage syscall.Rusage
 	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
 		return Answer{Error: err.Error()}
