@@ -17,6 +17,7 @@ import (
 
 	"github.com/spout/spout/deadletter"
 	"github.com/spout/spout/offsets"
+	"github.com/spout/spout/ops"
 )
 
 const (
@@ -50,16 +51,25 @@ type Config struct {
 
 	// Decode returns a record as it should be shown, and why any part of it is left as it was.
 	Decode func(context.Context, *kgo.Record) (*kgo.Record, error)
-	// SaveUndo keeps what a plan replaces, and returns the command that restores it.
-	SaveUndo func(*offsets.Plan) (string, error)
+	// SaveUndo keeps what a plan replaces.
+	SaveUndo func(*offsets.Plan) (Undo, error)
 	// CommandLine spells a spout command for this cluster, to be shown beside a preview.
 	CommandLine func(args ...string) string
 	Logger      *slog.Logger
 }
 
+// Undo is what a reset has replaced, kept somewhere safe.
+type Undo struct {
+	// Command restores it.
+	Command string
+	// Revise is given what the members replaced, who will have moved on since the plan.
+	Revise func([]offsets.Commit) error
+}
+
 type console struct {
 	cfg    Config
 	client *kgo.Client
+	ops    *ops.Client
 	admin  *offsets.Admin
 	tasks  *tasks
 
@@ -67,6 +77,7 @@ type console struct {
 	last      atomic.Pointer[survey]
 	surveys   *shared[*survey]
 	diagnoses *shared[offsets.Diagnosis]
+	stuck     *shared[stuckRecords]
 	topics    *shared[[]topicView]
 	ends      *shared[string]
 	summaries *shared[summaryView]
@@ -92,14 +103,19 @@ func Serve(ctx context.Context, listener net.Listener, cfg Config) error {
 		return err
 	}
 	defer client.Close()
+	operator, err := ops.New(client, ops.Config{Topic: cfg.OpsTopic, Logger: cfg.Logger})
+	if err != nil {
+		return err
+	}
 
 	work := newTasks(ctx)
 	defer work.stop()
 	const quick, scan = 20 * time.Second, 2 * time.Minute
 	c := &console{
-		cfg: cfg, client: client, admin: offsets.New(client), tasks: work,
+		cfg: cfg, client: client, ops: operator, admin: operator.Admin(), tasks: work,
 		surveys:   newShared[*survey](work, cfg.Interval, quick),
 		diagnoses: newShared[offsets.Diagnosis](work, 5*cfg.Interval, quick),
+		stuck:     newShared[stuckRecords](work, time.Minute, quick),
 		topics:    newShared[[]topicView](work, 5*cfg.Interval, quick),
 		ends:      newShared[string](work, cfg.Interval, quick),
 		summaries: newShared[summaryView](work, time.Minute, scan),

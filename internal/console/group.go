@@ -84,7 +84,7 @@ func (c *console) serveGroup(r *http.Request) (groupView, error) {
 func (w *watched) worstFirst() []offsets.Partition {
 	var troubled, others []offsets.Partition
 	for _, p := range w.Partitions {
-		if p.Err != nil || outOfRange(p) || w.stalled(p) || len(w.stuck(p)) > 0 {
+		if p.Err != nil || outOfRange(p) || w.paused(p) || w.stalled(p) || len(w.stuck(p)) > 0 {
 			troubled = append(troubled, p)
 		} else {
 			others = append(others, p)
@@ -97,7 +97,7 @@ func (w *watched) worstFirst() []offsets.Partition {
 func (w *watched) partitionView(p offsets.Partition) partitionView {
 	view := partitionView{
 		TopicPartition: p.TopicPartition, Committed: known(p.Offset), Start: known(p.Start), End: known(p.End),
-		Lag: known(p.Lag), Unfinished: known(p.Unfinished), Error: explain(p.Err),
+		Lag: known(p.Lag), Unfinished: known(p.Unfinished), Paused: w.paused(p), Error: cmp.Or(explain(p.Err), w.status(p).ReadError),
 	}
 	if p.Owner != nil {
 		view.Owner = p.Owner.ID
@@ -108,6 +108,12 @@ func (w *watched) partitionView(p offsets.Partition) partitionView {
 	}
 	// Without a checkpoint the frontier is 0, so everything waits.
 	backlog, _ := p.Backlog()
-	view.Strip = newStrip(span, backlog, nil)
+	var hung []int64
+	for _, s := range w.stuck(p) {
+		if s.Reason == reasonHung {
+			hung = append(hung, s.Offset)
+		}
+	}
+	view.Strip = newStrip(span, backlog, hung, int64(w.status(p).Running))
 	return view
 }

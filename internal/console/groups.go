@@ -25,6 +25,9 @@ type groupRow struct {
 	// Unfinished is null for a group without checkpoints.
 	Unfinished *int64 `json:"unfinished"`
 	StuckCount int    `json:"stuck_count"`
+	// Live says that members report to the ops topic, so the group can be changed while it runs.
+	Live        bool `json:"live"`
+	PausedCount int  `json:"paused_count"`
 	// Trend is null until the group has been read twice.
 	Trend   *trendView `json:"trend"`
 	History []point    `json:"history"`
@@ -56,13 +59,16 @@ func (c *console) serveGroups(r *http.Request) (groupsView, error) {
 
 func (w *watched) row(span time.Duration, points int) groupRow {
 	row := groupRow{
-		Listing: w.Listing, Health: w.health(), Error: explain(w.Err),
+		Listing: w.Listing, Health: w.health(), Error: explain(w.Err), Live: w.live(),
 		MemberCount: len(w.Members), PartitionCount: len(w.Partitions), Topics: []string{},
 		Lag: known(w.Lag()), Unfinished: known(w.Unfinished()), History: w.history.points(span, points),
 	}
 	for _, p := range w.Partitions {
 		row.Topics = append(row.Topics, p.Topic)
 		row.StuckCount += len(w.stuck(p))
+		if w.paused(p) {
+			row.PausedCount++
+		}
 	}
 	row.Topics = slices.Compact(row.Topics)
 	if t := w.trend; t != nil {

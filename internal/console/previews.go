@@ -36,6 +36,9 @@ type request struct {
 	Error       string `json:"error"`
 	OriginTopic string `json:"origin_topic"`
 	OriginGroup string `json:"origin_group"`
+
+	// reason tells the ops log where the request came from.
+	reason string
 }
 
 // A preview is what an action would do, in words and figures.
@@ -58,6 +61,8 @@ type preview struct {
 type outcome struct {
 	Summary  string   `json:"summary"`
 	Warnings []string `json:"warnings,omitempty"`
+	// Partial says that some of the change was refused or not confirmed.
+	Partial bool `json:"partial,omitempty"`
 	// Undo is a command that takes the change back.
 	Undo string `json:"undo,omitempty"`
 }
@@ -127,6 +132,7 @@ func (c *console) servePreview(r *http.Request) (preview, error) {
 	if err != nil {
 		return preview{}, err
 	}
+	q.reason = "in the console, from " + hostOf(r.RemoteAddr)
 	ctx, cancel := context.WithTimeout(r.Context(), changeTimeout)
 	defer cancel()
 	p, err := c.preview(ctx, q)
@@ -138,6 +144,8 @@ func (c *console) servePreview(r *http.Request) (preview, error) {
 
 func (c *console) preview(ctx context.Context, q request) (preview, error) {
 	switch q.Action {
+	case "skip", "retry", "pause", "resume":
+		return c.previewCommand(ctx, q)
 	case "reset":
 		return c.previewReset(ctx, q)
 	case "replay":
@@ -164,7 +172,7 @@ func (c *console) serveExecute(r *http.Request) (outcome, error) {
 	if err != nil {
 		c.cfg.Logger.Error("a change failed", "from", r.RemoteAddr, "preview", p.Summary, "error", err)
 	} else {
-		c.cfg.Logger.Info("a change was made", "from", r.RemoteAddr, "outcome", done.Summary, "undo", done.Undo)
+		c.cfg.Logger.Info("a change was made", "from", r.RemoteAddr, "outcome", done.Summary, "partial", done.Partial, "undo", done.Undo)
 	}
 	return done, err
 }

@@ -3,34 +3,27 @@ package console
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spout/spout/deadletter"
 )
 
-// letters returns the dead letters that a request chooses, and the flags that say the same.
-func (q request) letters() (deadletter.Filter, []string) {
+// letters returns the dead letters that a request chooses.
+func (q request) letters() deadletter.Filter {
 	filter := deadletter.Filter{Error: q.Error, Topic: q.OriginTopic, Group: q.OriginGroup}
-	var flags []string
-	for _, flag := range [][2]string{{"--error=", q.Error}, {"--origin=", q.OriginTopic}, {"--group=", q.OriginGroup}} {
-		if flag[1] != "" {
-			flags = append(flags, flag[0]+flag[1])
-		}
-	}
 	if q.Partition != nil {
-		filter.Partitions, flags = []int32{*q.Partition}, append(flags, fmt.Sprint("--partition=", *q.Partition))
+		filter.Partitions = []int32{*q.Partition}
 	}
 	if q.Offset != nil {
-		filter.Offsets, flags = []int64{*q.Offset}, append(flags, fmt.Sprint("--offset=", *q.Offset))
+		filter.Offsets = []int64{*q.Offset}
 	}
-	return filter, flags
+	return filter
 }
 
 func (c *console) previewReplay(ctx context.Context, q request) (preview, error) {
-	filter, flags := q.letters()
-	opts := deadletter.ReplayOptions{Filter: filter}
-	report, err := c.replay(ctx, q.Topic, opts)
+	opts, report, err := c.planReplay(ctx, q)
 	if err != nil {
 		return preview{}, err
 	}
@@ -38,9 +31,13 @@ func (c *console) previewReplay(ctx context.Context, q request) (preview, error)
 	if report.Sent.Letters == 0 {
 		return p, nil
 	}
-	p.Summary = fmt.Sprintf("Sends %s to %s.", count(report.Sent.Letters, "dead letter"), destinations(report))
-	p.Warnings = append(p.Warnings, "Every group that reads there gets them again.")
-	p.Columns = []string{"Error", "From", "Group", "Letters"}
+	if letters := count(report.Sent.Letters, "dead letter"); opts.Via != nil {
+		p.Summary = fmt.Sprintf("Hands %s to %s alone. No other group sees a replay.", letters, opts.Filter.Group)
+	} else {
+		p.Summary = fmt.Sprintf("Sends %s to %s.", letters, destinations(report))
+		p.Warnings = append(p.Warnings, "Every group that reads there gets them again.")
+	}
+	p.Columns, p.Command = []string{"Error", "From", "Group", "Letters"}, c.replayCommand(q.Topic, opts, report)
 	var last time.Time
 	for _, g := range report.Sent.Groups {
 		p.addRow(g.Error, g.Topic, g.Group, number(g.Letters))
@@ -48,10 +45,6 @@ func (c *console) previewReplay(ctx context.Context, q request) (preview, error)
 			last = g.Last
 		}
 	}
-	if c.cfg.ReceiptsTopic != deadletter.DefaultReceiptsTopic {
-		flags = append(flags, "--receipts-topic="+c.cfg.ReceiptsTopic)
-	}
-	p.Command = c.command(append(append([]string{"dlq", "replay", q.Topic}, flags...), "--execute")...)
 
 	// Letters that come after the preview are not part of it.
 	opts.Execute, opts.Max = true, report.Sent.Letters
@@ -64,9 +57,55 @@ func (c *console) previewReplay(ctx context.Context, q request) (preview, error)
 		if err != nil {
 			return outcome{}, fmt.Errorf("the replay stopped after %s, and another carries on from there: %w", sent, err)
 		}
-		return outcome{Summary: "Replayed " + sent + ".", Warnings: leftOut(report)}, nil
+		return outcome{Summary: "Replayed " + sent + ".", Warnings: leftOut(report), Partial: report.Sent.Letters < opts.Max}, nil
 	}
 	return p, nil
+}
+
+// planReplay spares the other groups if the letters are all of one whose members take commands.
+func (c *console) planReplay(ctx context.Context, q request) (deadletter.ReplayOptions, deadletter.Report, error) {
+	opts := deadletter.ReplayOptions{Filter: q.letters()}
+	report, err := c.replay(ctx, q.Topic, opts)
+	if err != nil || report.Sent.Letters == 0 {
+		return opts, report, err
+	}
+	group := report.Sent.Groups[0].Group
+	mixed := report.Sent.Ungrouped > 0 || slices.ContainsFunc(report.Sent.Groups, func(g deadletter.Group) bool { return g.Group != group })
+	if mixed && q.OriginGroup == "" {
+		return opts, report, nil
+	}
+	if live, err := c.reports(ctx, group); err != nil || !live {
+		return opts, report, err
+	}
+	opts.Filter.Group, opts.Via = group, c.ops
+	report, err = c.replay(ctx, q.Topic, opts)
+	return opts, report, err
+}
+
+// replayCommand is empty if no one command does the same.
+func (c *console) replayCommand(topic string, opts deadletter.ReplayOptions, report deadletter.Report) string {
+	args, filter := []string{"dlq", "replay", topic}, opts.Filter
+	for _, flag := range [][2]string{{"--error=", filter.Error}, {"--origin=", filter.Topic}, {"--group=", filter.Group}} {
+		if flag[1] != "" {
+			args = append(args, flag[0]+flag[1])
+		}
+	}
+	if len(filter.Partitions) > 0 {
+		args = append(args, fmt.Sprint("--partition=", filter.Partitions[0]))
+	}
+	if len(filter.Offsets) > 0 {
+		args = append(args, fmt.Sprint("--offset=", filter.Offsets[0]))
+	}
+	if filter.Group != "" && opts.Via == nil {
+		if len(report.Destinations) > 1 {
+			return ""
+		}
+		args = append(args, "--to="+report.Destinations[0].Topic)
+	}
+	if c.cfg.ReceiptsTopic != deadletter.DefaultReceiptsTopic {
+		args = append(args, "--receipts-topic="+c.cfg.ReceiptsTopic)
+	}
+	return c.command(append(args, "--execute")...)
 }
 
 func (c *console) replay(ctx context.Context, topic string, opts deadletter.ReplayOptions) (deadletter.Report, error) {
@@ -92,7 +131,7 @@ func leftOut(report deadletter.Report) []string {
 		notes = append(notes, fmt.Sprintf("Left out: %s replayed before.", count(report.AlreadyReplayed, "letter")))
 	}
 	for _, u := range report.Unsendable[:min(len(report.Unsendable), mostNotes)] {
-		notes = append(notes, fmt.Sprintf("Left out: %s that cannot be sent: %s.", count(u.Letters, "letter"), u.Reason))
+		notes = append(notes, fmt.Sprintf("Still pending: %s: %s.", count(u.Letters, "letter"), u.Reason))
 	}
 	return notes
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spout/spout/internal/timeparse"
 	"github.com/spout/spout/offsets"
+	"github.com/spout/spout/ops"
 )
 
 // mostRows bounds a preview's table. Its summary counts everything.
@@ -58,35 +59,54 @@ func (c *console) previewReset(ctx context.Context, q request) (preview, error) 
 		return preview{}, err
 	}
 	// A plan would create a group that does not exist, and here that is a mistake.
-	if _, err := c.admin.Describe(ctx, q.Group); err != nil {
+	g, err := c.admin.Describe(ctx, q.Group)
+	if err != nil {
 		return preview{}, err
 	}
 	scope, scopeFlag := q.scope()
-	plan, err := c.admin.PlanReset(ctx, q.Group, target, scope...)
+	reset, err := c.admin.PlanReset(ctx, q.Group, target, scope...)
 	if err != nil {
 		return preview{}, err
 	}
-	p := describePlan(plan)
-	p.Command = c.command("groups", "reset", groupArgument(q.Group), scopeFlag, targetFlag, "--execute")
-	p.execute = func(ctx context.Context) (outcome, error) {
-		undo, err := c.saveUndo(plan)
-		if err != nil {
-			return outcome{}, err
-		}
-		return outcome{Summary: fmt.Sprintf("Reset %s of %s.", count(int64(len(plan.Changes)), "partition"), q.Group), Undo: undo}, c.admin.Apply(ctx, plan)
+	p := describePlan(reset)
+	live, err := c.reports(ctx, q.Group)
+	if err != nil {
+		return preview{}, err
 	}
+	if g.Active() && !live {
+		p.Warnings = append(p.Warnings, "The group is running, and no member takes commands from an ops topic. Stop it first.")
+		p.Command = c.command("groups", "reset", groupArgument(q.Group), scopeFlag, targetFlag, "--execute")
+		return p, nil
+	}
+	plan, err := c.ops.PlanSeek(ctx, reset)
+	if err != nil || len(plan.Steps) == 0 {
+		return p, err
+	}
+	if !plan.Stopped {
+		p.Warnings = append(p.Warnings, "The group keeps running, so these counts move. Handlers get a second to finish.")
+	}
+	plan.Reason, p.Command = q.reason, c.command("seek", groupArgument(q.Group), scopeFlag, targetFlag, "--execute")
+	p.execute = func(ctx context.Context) (outcome, error) { return c.seek(ctx, plan, reset) }
 	return p, nil
 }
 
-func (c *console) saveUndo(plan *offsets.Plan) (string, error) {
-	if c.cfg.SaveUndo == nil {
-		return "", nil
+func (c *console) seek(ctx context.Context, plan *ops.Plan, reset *offsets.Plan) (outcome, error) {
+	var undo Undo
+	if c.cfg.SaveUndo != nil {
+		var err error
+		if undo, err = c.cfg.SaveUndo(reset); err != nil {
+			return outcome{}, fmt.Errorf("nothing was changed, because the undo file could not be saved: %w", err)
+		}
 	}
-	undo, err := c.cfg.SaveUndo(plan)
-	if err != nil {
-		return "", fmt.Errorf("nothing was changed, because the undo file could not be saved: %w", err)
+	result, err := c.ops.Execute(ctx, plan)
+	done, err := outcomeOf(plan, result, err)
+	if err == nil && undo.Revise != nil && len(result.Undo) > 0 {
+		done.Undo = undo.Command
+		if err := undo.Revise(result.Undo); err != nil {
+			done.Warnings = append(done.Warnings, "The undo has the offsets of the preview, so it may repeat records: "+err.Error())
+		}
 	}
-	return undo, nil
+	return done, err
 }
 
 func describePlan(plan *offsets.Plan) preview {

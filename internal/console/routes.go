@@ -10,8 +10,10 @@ import (
 	"path"
 	"time"
 
+	"github.com/spout/spout/internal/checkpoint"
 	"github.com/spout/spout/internal/diagnose"
 	"github.com/spout/spout/offsets"
+	"github.com/spout/spout/ops"
 	"github.com/spout/spout/reader"
 )
 
@@ -100,7 +102,8 @@ func statusOf(err error) int {
 	switch {
 	case outOfRange, errors.Is(err, offsets.ErrGroupNotFound), errors.Is(err, reader.ErrNoTopic), errors.Is(err, reader.ErrNoPartition):
 		return http.StatusNotFound
-	case active, errors.Is(err, offsets.ErrStalePlan):
+	case active, errors.Is(err, offsets.ErrStalePlan), errors.Is(err, ops.ErrNoOpsTopic), errors.Is(err, ops.ErrRefused),
+		errors.Is(err, checkpoint.ErrFinished), errors.Is(err, checkpoint.ErrNotNext):
 		return http.StatusConflict
 	}
 	return http.StatusBadGateway

@@ -24,8 +24,8 @@ type strip struct {
 	Cells [][4]int64 `json:"cells"`
 }
 
-// newStrip draws the offsets in span. Those in running are with a handler now.
-func newStrip(span offsets.Span, backlog offsets.Backlog, running []int64) strip {
+// newStrip draws the offsets in span, of which running are with a handler now, the hung among them.
+func newStrip(span offsets.Span, backlog offsets.Backlog, hung []int64, running int64) strip {
 	s := strip{Cells: [][4]int64{}}
 	if span.To <= span.From {
 		return s
@@ -76,9 +76,15 @@ func newStrip(span offsets.Span, backlog offsets.Backlog, running []int64) strip
 	for _, failing := range backlog.Failing {
 		mark(failing.Offset, func(cell *tally) { cell.Retrying++ })
 	}
-	for _, offset := range running {
-		mark(offset, func(cell *tally) { cell.Running++ })
+	for _, offset := range hung {
+		mark(offset, func(cell *tally) { cell.Running, running = cell.Running+1, running-1 })
 	}
+	// A member says how many run, but not which. They are mostly the last that it began.
+	start := func(cell *tally) {
+		n := max(min(running, cell.Waiting), 0)
+		cell.Running, cell.Waiting, running = cell.Running+n, cell.Waiting-n, running-n
+	}
+	spread(offsets.Span{From: backlog.Frontier - 1, To: span.To}, func(cell *tally, _ int64) { start(cell) })
 
 	for _, c := range cells {
 		s.Cells = append(s.Cells, [4]int64{c.Finished, c.Running, c.Retrying, c.Waiting})

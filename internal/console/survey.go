@@ -3,10 +3,12 @@ package console
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/spout/spout/offsets"
+	"github.com/spout/spout/ops"
 )
 
 const (
@@ -31,6 +33,8 @@ type survey struct {
 // watched is a group, with what only watching it can tell.
 type watched struct {
 	offsets.Group
+	// owners has the partitions that a member reports on in the ops topic.
+	owners  map[offsets.TopicPartition]owner
 	history history
 	// base is the description that rates are taken from, and nextBase will take its place.
 	base, nextBase *offsets.Group
@@ -69,6 +73,14 @@ func (c *console) loadSurvey(ctx context.Context) (*survey, error) {
 	if err != nil {
 		return nil, err
 	}
+	reporting, err := c.ops.Members(ctx)
+	if err != nil {
+		listErr = errors.Join(listErr, fmt.Errorf("the ops topic cannot be read: %w", err))
+	}
+	members := map[string][]ops.Member{}
+	for _, m := range reporting {
+		members[m.Group] = append(members[m.Group], m)
+	}
 	var before map[string]*watched
 	if last := c.last.Load(); last != nil {
 		before = last.byName
@@ -81,7 +93,7 @@ func (c *console) loadSurvey(ctx context.Context) (*survey, error) {
 		if g.Err != nil {
 			g.Listing = listings[g.Name]
 		}
-		w := watch(g, before[g.Name])
+		w := watch(g, members[g.Name], before[g.Name])
 		s.groups, s.byName[g.Name] = append(s.groups, w), w
 	}
 	c.last.Store(s)
@@ -89,11 +101,11 @@ func (c *console) loadSurvey(ctx context.Context) (*survey, error) {
 }
 
 // watch continues before, which is nil for a group that is new.
-func watch(g offsets.Group, before *watched) *watched {
+func watch(g offsets.Group, members []ops.Member, before *watched) *watched {
 	if before == nil {
 		before = &watched{}
 	}
-	w := &watched{Group: g, history: before.history, base: before.base, nextBase: before.nextBase}
+	w := &watched{Group: g, owners: ownersOf(g, members), history: before.history, base: before.base, nextBase: before.nextBase}
 	if g.Lag() == offsets.None {
 		return w
 	}
@@ -111,7 +123,7 @@ func watch(g offsets.Group, before *watched) *watched {
 	w.waiting = map[offsets.TopicPartition]standstill{}
 	for _, p := range g.Partitions {
 		// A lag of 1 may be a transaction's marker, which some consumers never commit past.
-		if p.Lag <= 1 || p.Owner == nil {
+		if p.Lag <= 1 || p.Owner == nil || w.paused(p) {
 			continue
 		}
 		was, waited := before.waiting[p.TopicPartition]
@@ -130,6 +142,7 @@ const (
 	healthUnreadable  health = "unreadable"
 	healthOutOfRange  health = "out-of-range"
 	healthPaused      health = "paused"
+	healthOutage      health = "outage"
 	healthStuck       health = "stuck"
 	healthStalled     health = "stalled"
 	healthRebalancing health = "rebalancing"
@@ -141,15 +154,19 @@ const (
 func (w *watched) health() health {
 	some := func(is func(offsets.Partition) bool) bool { return slices.ContainsFunc(w.Partitions, is) }
 	switch {
-	case w.Err != nil || some(func(p offsets.Partition) bool { return p.Err != nil }):
+	case w.Err != nil || some(func(p offsets.Partition) bool { return p.Err != nil || w.status(p).ReadError != "" }):
 		return healthUnreadable
 	case some(outOfRange):
 		return healthOutOfRange
-	case some(func(p offsets.Partition) bool { return len(w.stuck(p)) > 0 }):
+	case some(func(p offsets.Partition) bool { return w.status(p).Outage && !w.paused(p) }):
+		return healthOutage
+	case some(func(p offsets.Partition) bool { return len(w.stuck(p)) > 0 && !w.paused(p) }):
 		return healthStuck
-	case !w.Active():
+	case some(w.paused):
+		return healthPaused
+	case !w.Active() && !w.live():
 		return healthStopped
-	case w.State != "Stable":
+	case w.Active() && w.State != "Stable":
 		return healthRebalancing
 	case some(w.stalled):
 		return healthStalled
@@ -166,10 +183,4 @@ func outOfRange(p offsets.Partition) bool {
 func (w *watched) stalled(p offsets.Partition) bool {
 	still, waits := w.waiting[p.TopicPartition]
 	return waits && w.At.Sub(still.since) >= stalledAfter
-}
-
-// stuck returns the records of a partition that keep failing.
-func (w *watched) stuck(p offsets.Partition) []offsets.WaitingRecord {
-	backlog, _ := p.Backlog()
-	return slices.DeleteFunc(backlog.Failing, func(r offsets.WaitingRecord) bool { return w.At.Sub(r.FirstFailure) < stuckAfter })
 }

@@ -127,9 +127,10 @@ func Serve(ctx context.Context, app *cmdutil.App, listener net.Listener, cfg con
 		return err
 	}
 	cfg.Cluster, cfg.CommandLine, cfg.Logger = strings.Join(settings.Brokers, ","), app.CommandLine, app.Log
-	cfg.SaveUndo = func(plan *offsets.Plan) (string, error) {
-		undo, err := shared.SaveUndo(app, "", shared.Place{}, []*offsets.Plan{plan})
-		return undo.Command, err
+	cfg.OpsTopic = app.OpsTopic
+	cfg.SaveUndo = func(plan *offsets.Plan) (console.Undo, error) {
+		undo, err := shared.SaveSeekUndo(app, "", shared.Place{}, plan)
+		return console.Undo{Command: undo.Command, Revise: undo.Revise}, err
 	}
 	return console.Serve(ctx, listener, cfg)
 }

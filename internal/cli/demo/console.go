@@ -29,6 +29,7 @@ func (o options) runConsole(ctx context.Context, app *cmdutil.App) error {
 	}
 	defer broker.Close()
 	app.Brokers, app.ConfigFile, app.Overrides = broker.Addrs(), "", nil
+	app.OpsTopic = shopOpsTopic
 	shop, err := openShop(ctx, broker.Addrs())
 	if err != nil {
 		return err

@@ -18,6 +18,7 @@ import (
 const (
 	shopTopic       = "orders"
 	shopDeadLetters = "orders.dead"
+	shopOpsTopic    = "spout-ops"
 	shopPartitions  = 4
 
 	openingOrders = 4000
@@ -104,7 +105,7 @@ func (s *shop) takeOrders(ctx context.Context, app *cmdutil.App) error {
 // bill is the group that runs Spout. With no limit on attempts, a plain error sticks.
 func (s *shop) bill(ctx context.Context) error {
 	consumer, err := spout.New(spout.Config{
-		Brokers: s.brokers, Group: "billing", Topics: []string{shopTopic}, DeadLetterTopic: shopDeadLetters,
+		Brokers: s.brokers, Group: "billing", Topics: []string{shopTopic}, DeadLetterTopic: shopDeadLetters, OpsTopic: shopOpsTopic,
 		Concurrency: 100, Attempts: spout.Unlimited, MaxBackoff: 5 * time.Second, Logger: slog.New(slog.DiscardHandler),
 	}, spout.JSON(s.charge))
 	if err != nil {

@@ -119,7 +119,7 @@ function view() {
         preview.command && command("In a terminal", preview.command),
         !settings.allow_writes && notice("info", "This console is read-only. Start it with ", h("code", "--allow-writes"), " to make changes here."),
       ],
-      outcome && [notice("good", outcome.summary), warnings(outcome.warnings), outcome.undo && command("To undo it", outcome.undo)],
+      outcome && [notice(outcome.partial ? "bad" : "good", outcome.summary), warnings(outcome.warnings), outcome.undo && command("To undo it", outcome.undo)],
       error && failure(error),
       waiting && h("p.hint", waiting)),
   ];

@@ -27,7 +27,8 @@ export const timestamp = (time) => (time ? `${new Date(time).toISOString().slice
 export function catchUp(group) {
   if (group.lag == null) return "–";
   if ((group.unfinished ?? group.lag) === 0) return "caught up";
-  if (group.health === "stopped" || group.health === "paused") return "not running";
+  if (group.health === "stopped") return "not running";
+  if (group.health === "paused") return "not while paused";
   if (group.health === "stuck") return "not while stuck";
   if (!group.trend) return "measuring…";
   if (group.health === "running" && group.trend.finished_per_second > 0 && (group.unfinished ?? group.lag) <= 2 * group.trend.finished_per_second) return "keeping up";

@@ -17,9 +17,11 @@ export function view(g) {
         h("h1", h("a.crumb", { href: link("groups") }, "Groups"), h("span.name", g.group), healthPill(g.health)),
         h("p.sub", [count(g.member_count, "member"), count(g.partition_count, "partition"), g.state, g.unfinished == null && "no Spout checkpoints"].filter(Boolean).join(" · "))),
       h("div.actions",
-        g.live && pauseButton(g, g.health === "paused", {}, "the group"),
+        canChange(g) && g.paused_count > 0 && pauseButton(g, true, {}, "the group"),
+        canChange(g) && g.paused_count < g.partition_count && pauseButton(g, false, {}, "the group"),
         g.partition_count > 0 && button("Reset offsets…", () => proposeReset(g.group, g.topics)))),
     g.error && notice("bad", sentence(g.error)),
+    g.health === "outage" && notice("bad", "The downstream looks to be out, so the breaker is open: only probes are sent, and no attempt is spent."),
     h("div", g.notes.map((note) => notice("warn", note))),
     h("section.card.overview", figures(g), lagChart(g.history, g.unfinished != null)),
     g.stuck.length > 0 && stuckRecords(g),
@@ -27,6 +29,9 @@ export function view(g) {
     g.members.length > 0 && members(g),
   ];
 }
+
+// A stopped Spout group is changed through its checkpoints.
+const canChange = (g) => g.live || (g.member_count === 0 && g.unfinished != null);
 
 function pauseButton(g, paused, scope, what, props) {
   const verb = paused ? "Resume" : "Pause";
@@ -52,15 +57,16 @@ function stuckRecord(g, s) {
   const place = `${s.topic}:${s.partition} offset ${s.offset}`;
   const request = { group: g.group, topic: s.topic, partition: s.partition, offset: s.offset };
   const story = {
-    failing: `has failed ${count(s.attempts, "time")} in ${duration(s.seconds)}`,
+    failing: s.attempts > 0 ? `has failed ${count(s.attempts, "time")} in ${duration(s.seconds)}` : `has been failing for ${duration(s.seconds)}`,
     hung: `has been in its handler for ${duration(s.seconds)}`,
+    parked: "is a dead letter, and its key waits until it is replayed or discarded",
     stalled: `is where the commit has stood for at least ${duration(s.seconds)}`,
   }[s.reason];
   return h("article.card.stuck", { key: place },
     h("div.head",
       h("p", h("a", { href: recordLink(s.topic, s.partition, s.offset), "data-row": true }, place), " ", story),
-      g.unfinished != null && h("div.actions",
-        g.live && s.reason === "failing" && button("Retry now…", () => propose("Retry a record now", "Retry", { action: "retry", ...request })),
+      canChange(g) && h("div.actions",
+        g.live && ["failing", "parked"].includes(s.reason) && button("Retry now…", () => propose("Retry a record now", "Retry", { action: "retry", ...request })),
         button("Skip…", () => propose("Skip a record", "Skip", { action: "skip", ...request }), { class: "primary" }))),
     h("div.columns",
       facts(
@@ -96,7 +102,7 @@ function partition(g, p) {
       p.strip.cells.length > 0 ? strip(p.strip) : h("div.strip.blank", blank),
       h("div.ends", h("span", "committed ", number(p.committed)), h("span.counts", counts.join(" · ")), h("span", "end ", number(p.end)))),
     h("div.lag", h("b", number(p.lag)), h("span.hint", " lag")),
-    g.live && pauseButton(g, p.paused, { topic: p.topic, partition: p.partition }, name, { class: "small" }));
+    canChange(g) && pauseButton(g, p.paused, { topic: p.topic, partition: p.partition }, name, { class: "small" }));
 }
 
 function members(g) {
