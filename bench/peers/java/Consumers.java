@@ -32,7 +32,7 @@ record Consumers(String brokers, String group, String topic, int concurrency, Me
             .maxConcurrency(threads)
             // The default buffer starts at twice the threads, and starves them while it grows.
             .messageBufferSize(Integer.getInteger("buffer", Math.max(10_000, 4 * threads)))
-            .defaultMessageRetryDelay(RETRY_DELAY)
+            .retryDelayProvider(record -> RETRY_DELAY)
             .build());
         processor.subscribe(List.of(topic));
         processor.poll(record -> {
