@@ -235,7 +235,7 @@ func (b *batcher) close(r *run) {
 	b.c.mu.Lock()
 	defer b.c.unlock()
 	now := time.Now()
-	b.c.handlerTimes.add(now.Sub(r.started), 1)
+	b.c.handlerTimes.Add(now.Sub(r.started), 1)
 	if b.overdue(r, now); r.timedOut && len(r.jobs) > 1 {
 		for i := range r.jobs {
 			r.jobs[i].outcome = schedule.Outcome{Verdict: schedule.Split, Error: b.c.timeoutText()}

@@ -86,6 +86,12 @@ func recovered(value any) error {
 	return panicError{fmt.Sprint("panic: ", value), debug.Stack()}
 }
 
+// panicIn is guarded as outcomeOf is.
+func panicIn(err error) (_ panicError, ok bool) {
+	defer func() { _ = recover() }()
+	return errors.AsType[panicError](err)
+}
+
 // outcomeOf reads a handler's error. The error's methods are the user's code,
 // and those of a typed nil pointer tend to panic.
 func outcomeOf(err error) (outcome schedule.Outcome) {

@@ -60,7 +60,7 @@ func (t *throttle) log(logger *slog.Logger, level slog.Level, message string, ar
 func (c *Consumer) logFailure(task schedule.Task, l *lease, text string, err error) {
 	const mostText = 1024
 	args := at(l.Partition, task.Payload.(*payload).Offset, "attempt", task.Attempt, "error", text[:min(len(text), mostText)])
-	if panicked, ok := err.(panicError); ok { //nolint:errorlint // it is never wrapped
+	if panicked, ok := panicIn(err); ok {
 		c.noticeLog.log(c.log, slog.LevelError, "handler panicked", append(args, "stack", string(panicked.stack))...)
 	} else if err != nil && !c.cfg.hasDeadLetters() && outcomeOf(err).Verdict == schedule.Permanent {
 		c.noticeLog.log(c.log, slog.LevelError, "record failed for good, but there is no dead-letter topic; it is retried and its key waits", args...)

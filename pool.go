@@ -82,7 +82,7 @@ func (p *pool) serve(r *run, done int) {
 			p.idle--
 		} else {
 			p.recent += min(ended.Sub(r.started), longestCounted) - time.Duration(done)*p.recent/averageOver
-			c.handlerTimes.add(ended.Sub(r.started), done)
+			c.handlerTimes.Add(ended.Sub(r.started), done)
 			p.close(r, now)
 		}
 		if p.saturated() || !p.openSprint(r, now) && !c.open(r, now) {

@@ -84,12 +84,16 @@ func (d *Delivery) Fail(err error) error {
 }
 
 func (d *Delivery) settle(outcome schedule.Outcome) error {
+	d.ctx.end()
+	d.c.mu.Lock()
+	defer d.c.unlock()
+	return d.conclude(outcome, time.Now())
+}
+
+// conclude is the part of settling that needs the lock.
+func (d *Delivery) conclude(outcome schedule.Outcome, now time.Time) error {
 	c, r := d.c, &d.run
 	j := &r.jobs[0]
-	d.ctx.end()
-	c.mu.Lock()
-	defer c.unlock()
-	now := time.Now()
 	if r.index >= 0 {
 		c.driver.overdue(r, now)
 	}
@@ -97,7 +101,7 @@ func (d *Delivery) settle(outcome schedule.Outcome) error {
 		c.lateAck(j.lease, j.payload().Offset)
 		return ErrTooLate
 	}
-	c.handlerTimes.add(now.Sub(r.started), 1)
+	c.handlerTimes.Add(now.Sub(r.started), 1)
 	if j.outcome = outcome; !c.close(r, now) {
 		return ErrTooLate
 	}

@@ -28,7 +28,7 @@ func (c *Consumer) newReader(catchUp bool) *kafka.Reader {
 		Fetched: func(took time.Duration) {
 			c.mu.Lock()
 			defer c.mu.Unlock()
-			c.fetchTimes.add(took, 1)
+			c.fetchTimes.Add(took, 1)
 		},
 	})
 }

@@ -22,6 +22,14 @@ type finishLine struct {
 	ends   offsets
 	// left is how many records were unfinished at the last look, where the group is short of the end.
 	left offsets
+	// moves counts the times that the line has followed the fed topics.
+	moves int
+}
+
+// fedTopics are consumed topics that handling writes to, in chains of up to depth.
+type fedTopics struct {
+	names []string
+	depth int
 }
 
 func newFinishLine(ctx context.Context, c *Consumer, topics map[string]kafka.Topic) (*finishLine, error) {
@@ -55,7 +63,7 @@ func (f *finishLine) await(ctx context.Context) {
 			if there {
 				c.committer.commit(ctx, func(l *lease) bool { return l.stored.Offset < f.ends[l.Partition] })
 			}
-			return struct{}{}, f.look(ctx)
+			return struct{}{}, f.follow(ctx)
 		})
 		switch left := f.total(); {
 		case errors.Is(err, ErrUnfinished):
@@ -71,6 +79,30 @@ func (f *finishLine) await(ctx context.Context) {
 			continue
 		}
 		return
+	}
+}
+
+// follow looks, and moves a line that the group has reached past what it wrote on the way there.
+func (f *finishLine) follow(ctx context.Context) error {
+	for {
+		if err := f.look(ctx); err != nil || len(f.left) > 0 || f.moves == f.c.cfg.fed.depth {
+			return err
+		}
+		topics, err := f.c.cluster.Topics(ctx, f.c.cfg.fed.names)
+		if err != nil {
+			return err
+		}
+		for _, topic := range topics {
+			if topic.Err != nil {
+				return topic.Err
+			}
+		}
+		ends, err := f.c.cluster.ReadableEnds(ctx, f.c.ownPartitions(topics))
+		if err != nil {
+			return err
+		}
+		maps.Copy(f.ends, ends)
+		f.moves++
 	}
 }
 
@@ -149,7 +181,7 @@ func (f *finishLine) total() (left int64) {
 func (f *finishLine) stoppedEarly(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
 	defer cancel()
-	if f.look(ctx) == nil && len(f.left) == 0 {
+	if f.follow(ctx) == nil && len(f.left) == 0 {
 		return nil
 	}
 	return f.unfinished("stopped before the end")

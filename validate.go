@@ -39,6 +39,7 @@ type settings struct {
 	Config
 	// pattern matches every topic to consume, if TopicPattern is set.
 	pattern *regexp.Regexp
+	fed     fedTopics
 }
 
 func newSettings(cfg Config) (*settings, error) {

@@ -66,13 +66,17 @@ func (w *LetterWriter) Write(ctx context.Context, record *kgo.Record, origin let
 		w.client.PurgeTopicsFromClient(w.topic)
 		w.large.PurgeTopicsFromClient(w.topic)
 	}
+	return explainWrite(w.topic, err)
+}
+
+func explainWrite(topic string, err error) error {
 	switch {
 	case TopicGone(err):
-		return fmt.Errorf("topic %q does not exist; create it (%w)", w.topic, err)
+		return fmt.Errorf("topic %q does not exist; create it (%w)", topic, err)
 	case tooLarge(err):
-		return fmt.Errorf("the record is too large for topic %q; raise its max.message.bytes (%w)", w.topic, err)
+		return fmt.Errorf("the record is too large for topic %q; raise its max.message.bytes (%w)", topic, err)
 	case errors.Is(err, kerr.TopicAuthorizationFailed):
-		return fmt.Errorf("this user needs the Write permission on topic %q (%w)", w.topic, err)
+		return fmt.Errorf("this user needs the Write permission on topic %q (%w)", topic, err)
 	}
 	return err
 }

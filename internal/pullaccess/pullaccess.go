@@ -1,0 +1,23 @@
+// Package pullaccess gives package topology more of a spout.Puller than its API has.
+package pullaccess
+
+// Of turns a *spout.Puller into a [Puller]. The root package sets it, and so
+// cannot be imported here for its types.
+var Of func(puller any) any
+
+// Broadcasts reports whether a spout.Sharing is spout.Broadcast. The root package sets it too.
+var Broadcasts func(sharing any) bool
+
+// Puller moves deliveries, of type D, many at a time.
+type Puller[D any] interface {
+	// NextMany waits for at least one delivery and appends up to most. It returns
+	// none once Run has returned. Only one goroutine may call it.
+	NextMany(to []D, most int) []D
+	// AckMany acks each delivery.
+	AckMany(deliveries []D)
+	// Feeds says, before Run, that handling records writes to consumed topics, in
+	// chains of up to depth. A Run with UntilEnd then reads those to their end too.
+	Feeds(topics []string, depth int)
+	// Recovered makes an error, logged with its stack, of what recover returned.
+	Recovered(value any) error
+}
