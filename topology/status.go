@@ -1,0 +1,72 @@
+package topology
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/spout/spout"
+	"github.com/spout/spout/internal/latency"
+)
+
+// StepStatus is the state of a source or step in this process. Counts are totals since Run began.
+type StepStatus struct {
+	Name string
+	// Queued is how many inputs wait for a task, and Open how many are being handled or held.
+	Queued, Open int64
+	// Acked and Failed count the inputs that it has settled. Dropped counts those
+	// that it never saw, because their records had failed while they waited.
+	Acked, Failed, Dropped int64
+	Emitted                int64
+	// Latency is of the calls that take an input, with any wait to emit. Quick
+	// ones are timed many at a time.
+	Latency spout.Latencies
+}
+
+// Steps reports each source and step, in the order they were added. A
+// repartitioned edge has two: "TOPIC (write)" and "TOPIC (read)".
+func (t *Topology) Steps() []StepStatus {
+	steps := make([]StepStatus, len(t.graph.vertices))
+	for i, v := range t.graph.vertices {
+		steps[i] = v.meter.read()
+		steps[i].Name, steps[i].Queued = v.name, int64(v.stage.queued())
+	}
+	return steps
+}
+
+// meter has the counts of all of a step's tasks.
+type meter struct {
+	received, acked, failed, dropped, emitted atomic.Int64
+
+	mu    sync.Mutex
+	times latency.Histogram
+}
+
+// tally is what one task has counted and not yet added to its meter.
+type tally struct{ received, acked, failed, dropped, emitted int64 }
+
+func (m *meter) add(t tally) {
+	m.received.Add(t.received)
+	m.acked.Add(t.acked)
+	m.failed.Add(t.failed)
+	m.dropped.Add(t.dropped)
+	m.emitted.Add(t.emitted)
+}
+
+func (m *meter) time(total time.Duration, calls int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.times.Add(total, calls)
+}
+
+func (m *meter) read() StepStatus {
+	s := StepStatus{Acked: m.acked.Load(), Failed: m.failed.Load(), Dropped: m.dropped.Load(), Emitted: m.emitted.Load()}
+	s.Open = max(0, m.received.Load()-s.Acked-s.Failed) // an Input is counted as settled before its task adds it as received
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	s.Latency = spout.Latencies{Count: m.times.Count, Sum: m.times.Sum}
+	for upTo, count := range m.times.Buckets() {
+		s.Latency.Buckets = append(s.Latency.Buckets, spout.LatencyBucket{UpTo: upTo, Count: count})
+	}
+	return s
+}

@@ -1,0 +1,115 @@
+package topology
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/spout/spout"
+)
+
+// tree counts what is open of one attempt at a record. Each attempt has its own,
+// so nothing from an earlier one can finish a later one.
+//
+// A value that is anchored to several trees, or none, starts a joint: a tree
+// with no delivery, which counts as one open value in each of its parents.
+type tree struct {
+	ctx      context.Context
+	delivery *spout.Delivery
+	joint    *joint
+	// open never reaches 0 after a failure, because a failed value is not released.
+	open   atomic.Int64
+	failed atomic.Bool
+}
+
+type joint struct {
+	parents []*tree
+	end     context.CancelFunc
+}
+
+// join returns a joint with one value open.
+func (e *engine) join(parents []*tree) *tree {
+	t := &tree{joint: &joint{parents: parents}}
+	t.open.Store(1)
+	latest := time.Time{}
+	for _, parent := range parents {
+		parent.open.Add(1)
+		if deadline, _ := parent.ctx.Deadline(); deadline.After(latest) {
+			latest = deadline
+		}
+	}
+	if len(parents) == 0 {
+		t.ctx, t.joint.end = e.timed()
+		return t
+	}
+	ctx, cancel := context.WithCancelCause(e.ctx)
+	t.ctx, t.joint.end = untilDeadline{ctx, latest}, func() { cancel(nil) }
+	cancelAfter(parents, cancel)
+	return t
+}
+
+// untilDeadline reports a deadline that something else enforces.
+type untilDeadline struct {
+	context.Context
+	deadline time.Time
+}
+
+func (u untilDeadline) Deadline() (time.Time, bool) { return u.deadline, !u.deadline.IsZero() }
+
+// cancelAfter cancels once every tree's context has ended. It watches one at a
+// time, since watching costs a record its timer.
+func cancelAfter(trees []*tree, cancel context.CancelCauseFunc) {
+	for i, t := range trees {
+		if t.ctx.Err() == nil {
+			context.AfterFunc(t.ctx, func() { cancelAfter(trees[i:], cancel) })
+			return
+		}
+	}
+	cancel(context.Cause(trees[len(trees)-1].ctx))
+}
+
+// release closes one value, and appends the deliveries which that completes.
+func (t *tree) release(complete []*spout.Delivery) []*spout.Delivery {
+	switch {
+	case t.open.Add(-1) != 0:
+	case t.joint == nil:
+		complete = append(complete, t.delivery)
+	default:
+		t.joint.end()
+		for _, parent := range t.joint.parents {
+			complete = parent.release(complete)
+		}
+	}
+	return complete
+}
+
+// fail fails each record of the tree that has not failed yet.
+func (t *tree) fail(err error) {
+	if t.failed.Swap(true) {
+		return
+	}
+	if t.joint != nil {
+		t.joint.end()
+		for _, parent := range t.joint.parents {
+			parent.fail(err)
+		}
+	} else if deadline, ok := t.ctx.Deadline(); !ok || time.Until(deadline) > 0 { // past it, the timeout does so
+		_ = t.delivery.Fail(err) // if that is too late, it is counted and logged
+	}
+}
+
+// abandoned reports whether no record waits for the tree any more. If so it
+// has been failed, which gives back the records of a drain that is over.
+func (t *tree) abandoned() bool {
+	if t.failed.Load() {
+		return true
+	}
+	if t.ctx.Err() == nil {
+		return false
+	}
+	t.fail(context.Cause(t.ctx))
+	return true
+}
+
+// unanchored reports whether no record would answer for a failure.
+func (t *tree) unanchored() bool { return t.joint != nil && len(t.joint.parents) == 0 }
