@@ -20,6 +20,8 @@ func (r *Runner[S]) handle(ctx context.Context, record *spout.Record) error {
 			return spout.Permanent(fmt.Errorf("saga: a record of %s cannot be read: %w", record.Topic, err))
 		case n.Saga != r.options.Name:
 			return spout.ErrFiltered
+		case n.Resume:
+			return r.transact(ctx, record, func(t *turn[S]) error { return t.resume(ctx, n.ID) })
 		case n.From == nil:
 			return r.transact(ctx, record, func(t *turn[S]) error { return t.timeOut(ctx, n) })
 		}

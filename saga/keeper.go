@@ -150,12 +150,12 @@ func (k *keeper) lease(ctx context.Context) (int64, error) {
 // sendTimeouts puts due timeouts in the outbox. Their rows stay until they take effect.
 func (k *keeper) sendTimeouts(ctx context.Context) (sent int64, err error) {
 	err = k.db.Write(ctx, func(tx *sql.Tx) error {
-		due, err := collect(ctx, tx, func(n *note) []any { return []any{&n.Saga, &n.ID, &n.Timeout, &n.Token} }, `
+		due, err := collect(ctx, tx, func(n *note) []any { return []any{&n.ID, &n.Timeout, &n.Token} }, `
 			UPDATE spout_saga_timeouts SET due_at = NULL WHERE (saga, id, name) IN (
 				SELECT saga, id, name FROM spout_saga_timeouts WHERE saga = $1 AND due_at <= `+k.now+` ORDER BY due_at LIMIT $2`+k.lockIfFree+`)
-			RETURNING saga, id, name, token`, k.options.Name, batchSize)
+			RETURNING id, name, token`, k.options.Name, batchSize)
 		for _, n := range due {
-			if err := k.enqueue(ctx, tx, n.Token, n.attach(message{Topic: k.options.Topic, Value: []byte("{}")})); err != nil {
+			if err := k.notify(ctx, tx, n); err != nil {
 				return err
 			}
 		}

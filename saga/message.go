@@ -94,8 +94,8 @@ func (m *message) kafkaRecord() *kgo.Record {
 	return &kgo.Record{Topic: m.Topic, Key: m.Key, Value: m.Value, Headers: m.record().Headers}
 }
 
-// note says what a record of the saga's own topic is: a timeout, or a message
-// that was taken from another topic and now needs retries or a dead letter.
+// note says what a record of the saga's own topic is: a timeout, a call to resume, or
+// a message that was taken from another topic and now needs retries or a dead letter.
 // Such records have no key, so that none holds up another.
 type note struct {
 	Version int    `json:"version"`
@@ -104,6 +104,9 @@ type note struct {
 
 	Timeout string `json:"timeout,omitempty"`
 	Token   string `json:"token,omitempty"`
+
+	// Resume says that waiting messages have not been offered since the saga last changed.
+	Resume bool `json:"resume,omitempty"`
 
 	// From is the message, less the value and headers that the record itself has.
 	From *message `json:"from,omitempty"`
@@ -144,7 +147,7 @@ func readNote(r *spout.Record) (n note, err error) {
 	case n.Version > noteVersion:
 		return n, fmt.Errorf("it has version %d, and this Spout knows up to %d: upgrade Spout", n.Version, noteVersion)
 	case err != nil || n.Version != noteVersion || checkName(n.ID) != nil ||
-		n.From == nil && (checkName(n.Timeout) != nil || checkName(n.Token) != nil):
+		n.From == nil && !n.Resume && (checkName(n.Timeout) != nil || checkName(n.Token) != nil):
 		return n, errors.New("no saga wrote it: keep other producers off this topic")
 	}
 	return n, nil

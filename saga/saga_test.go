@@ -125,6 +125,7 @@ func TestTheFirstVersionStillRuns(t *testing.T) {
 	}
 	b.ProduceRecords("n.saga",
 		note(`{}`, `{"version":1,"saga":"n","id":"sent","timeout":"bell","token":"T2"}`),
+		note(`{}`, `{"version":1,"saga":"n","id":"resumed","resume":true}`),
 		note(`"carried"`, `{"version":1,"saga":"n","id":"new","from":{"topic":"in","key":"bmV3","offset":4}}`))
 
 	cfg := b.Config("g")
@@ -135,7 +136,7 @@ func TestTheFirstVersionStillRuns(t *testing.T) {
 	defer stop()
 	ended := make(chan error)
 	go func() { ended <- r.Run(ctx) }()
-	for id, want := range map[string]string{"seen": "old next", "due": "old bell waited", "sent": "old bell", "new": "carried"} {
+	for id, want := range map[string]string{"seen": "old next", "due": "old bell waited", "sent": "old bell", "new": "carried", "resumed": "old waited"} {
 		for got := []string{}; strings.Join(got, " ") != want; time.Sleep(10 * time.Millisecond) {
 			if ctx.Err() != nil {
 				t.Errorf("saga %s is %q, want %q", id, got, want)

@@ -67,6 +67,12 @@ func (t *tables) forward(ctx context.Context, tx *sql.Tx, id string, m message, 
 	return t.enqueue(ctx, tx, rand.Text(), note{Saga: t.options.Name, ID: id, GaveUp: gaveUp}.carrying(m, t.options.Topic))
 }
 
+// notify sends a note that carries no message to the saga's own topic, in a lane of its own.
+func (t *tables) notify(ctx context.Context, tx *sql.Tx, n note) error {
+	n.Saga = t.options.Name
+	return t.enqueue(ctx, tx, rand.Text(), n.attach(message{Topic: t.options.Topic, Value: []byte("{}")}))
+}
+
 // affected runs a statement and returns how many rows it changed.
 func affected(ctx context.Context, tx *sql.Tx, query string, args ...any) (int64, error) {
 	result, err := tx.ExecContext(ctx, query, args...)

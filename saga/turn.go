@@ -26,11 +26,8 @@ type turn[S any] struct {
 // in any case, so that above read committed a transaction with an older snapshot fails and runs again.
 func (t *turn[S]) open(ctx context.Context, id string) error {
 	// A lock that a frozen process holds is not this record's fault, and a timeout would spend an attempt.
-	if deadline, ok := ctx.Deadline(); ok {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
-		defer cancel()
-	}
+	ctx, cancel := partOf(ctx, 0.5)
+	defer cancel()
 	t.id = id
 	err := t.tx.QueryRowContext(ctx, `
 		INSERT INTO spout_sagas (saga, id) VALUES ($1, $2)
@@ -40,6 +37,14 @@ func (t *turn[S]) open(ctx context.Context, id string) error {
 		return spout.Unavailable(fmt.Errorf("saga: lock %q: %w", id, err))
 	}
 	return nil
+}
+
+// partOf returns a context with that share of the time that ctx has left.
+func partOf(ctx context.Context, share float64) (context.Context, context.CancelFunc) {
+	if deadline, ok := ctx.Deadline(); ok {
+		return context.WithTimeout(ctx, time.Duration(share*float64(time.Until(deadline))))
+	}
+	return context.WithCancel(ctx)
 }
 
 func (t *turn[S]) save(ctx context.Context) error {

@@ -52,7 +52,8 @@ type waiter struct {
 func (w *waiter) fields() []any { return []any{&w.seq, &w.id, &w.text} }
 
 // offerWaiting follows a change of the saga. It offers the waiting messages,
-// oldest first, and begins again whenever one is taken.
+// oldest first, and begins again whenever one is taken. They run on the time of
+// the record in hand, so what might make that time out is left to a later turn.
 func (t *turn[S]) offerWaiting(ctx context.Context) error {
 	if !t.hasWaiting {
 		return nil
@@ -63,6 +64,8 @@ func (t *turn[S]) offerWaiting(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	budget, cancel := partOf(ctx, 0.25)
+	defer cancel()
 	for next := 0; next < len(waiters); {
 		m, err := decodeMessage(waiters[next].text)
 		if err != nil {
@@ -87,9 +90,23 @@ func (t *turn[S]) offerWaiting(ctx context.Context) error {
 		if waiters = slices.Delete(waiters, next, next+1); refusal == nil {
 			next = 0
 		}
+		if next < len(waiters) && budget.Err() != nil {
+			return t.notify(ctx, t.tx, note{ID: t.id, Resume: true})
+		}
 	}
 	t.hasWaiting = len(waiters) > 0
 	return nil
+}
+
+// resume goes on where offerWaiting ran out of time.
+func (t *turn[S]) resume(ctx context.Context, id string) error {
+	if err := t.open(ctx, id); err != nil {
+		return err
+	}
+	if err := t.offerWaiting(ctx); err != nil {
+		return err
+	}
+	return t.save(ctx)
 }
 
 // offerStored is offer for a message that has waited, perhaps since before a deploy.
@@ -110,6 +127,8 @@ func (t *turn[S]) offerStored(ctx context.Context, record *spout.Record) (refusa
 		return refusal, nil
 	}
 	return t.offer(ctx, step, record, func(ctx context.Context, i *Instance[S]) error {
+		ctx, cancel := partOf(ctx, 0.5) // if it hangs, there must be time left to forward it
+		defer cancel()
 		return guard(func() error { return act(ctx, i) })
 	})
 }

@@ -24,6 +24,8 @@ var messageTests = []func(*scene){
 	messagesNeverOverwriteEachOtherWhenSerializable,
 	aStepThatFailsLeavesNothing,
 	aWaitingMessageFailsAlone,
+	aWaitingMessageHangsAlone,
+	whatWaitsMayTakeLongerThanTheTimeout,
 	aWaitEndsInADeadLetterThatCanBeReplayed,
 	aMessageMayBeDeniedAnyWait,
 	whatWaitsIsBounded,
@@ -199,6 +201,35 @@ func aWaitingMessageFailsAlone(s *scene) {
 		s.Errorf("the dead letter is %s, after %d attempts", letter.Record.Value, letter.Record.Attempt)
 	}
 	s.expect("a", "begin good flaky")
+}
+
+func aWaitingMessageHangsAlone(s *scene) {
+	s.start(func(cfg *spout.Config) { cfg.Timeout, cfg.Attempts = time.Second, 2 })
+	s.tell("on", "a", hang)
+	s.tell("on", "a", "good")
+	s.tell("start", "a", "begin")
+	if letter := s.expectLetters("timed out")[0]; !strings.Contains(string(letter.Record.Value), hang) {
+		s.Errorf("the dead letter is %s", letter.Record.Value)
+	}
+	s.expect("a", "begin good")
+}
+
+func whatWaitsMayTakeLongerThanTheTimeout(s *scene) {
+	const timeout, waiting = time.Second, 25
+	s.also = func(*instance, string) error {
+		time.Sleep(timeout / waiting)
+		return nil
+	}
+	s.start(func(cfg *spout.Config) { cfg.Timeout = timeout })
+	want := "begin"
+	for n := range waiting {
+		s.tell("on", "a", strconv.Itoa(n))
+		want += " " + strconv.Itoa(n)
+	}
+	s.tell("start", "a", "begin")
+	s.await("an end", func() bool { return len(s.letters()) > 0 || s.finished(s.in) && s.count("spout_saga_waiting") == 0 })
+	s.expectLetters()
+	s.expect("a", want)
 }
 
 func aWaitEndsInADeadLetterThatCanBeReplayed(s *scene) {

@@ -28,6 +28,9 @@ import (
 
 const patience = time.Minute
 
+// hang is the word whose step waits for the end of its context.
+const hang = "hang"
+
 // Run runs every test. database returns the URL of an empty one.
 func Run(t *testing.T, brokers []string, database func(*testing.T) string) {
 	for _, test := range slices.Concat(messageTests, timeoutTests, outboxTests) {
@@ -125,7 +128,13 @@ func (s *scene) start(change ...func(*spout.Config)) (stop func()) {
 		i.State = append(i.State, word)
 		return s.also(i, word)
 	}
-	handle := func(_ context.Context, i *instance, e entry) error { return write(i, e.Word) }
+	handle := func(ctx context.Context, i *instance, e entry) error {
+		if e.Word == hang {
+			<-ctx.Done()
+			return ctx.Err()
+		}
+		return write(i, e.Word)
+	}
 	timeout := func(name string) saga.Step[diary] {
 		return saga.OnTimeout(name, func(_ context.Context, i *instance) error { return write(i, name) })
 	}

@@ -11,3 +11,6 @@ INSERT INTO spout_saga_waiting VALUES (1, 'n', 'due',
     '{"topic":"in","key":"ZHVl","value":"IndhaXRlZCI=","headers":[],"offset":3,"time":1700000000000}', 9000000000000);
 INSERT INTO spout_saga_outbox VALUES (1, 'n', 'seen',
     '{"topic":"out","key":"aw==","value":"InNlbnQi","headers":[{"key":"c3BvdXQtbWVzc2FnZS1pZA==","value":"bTI="}]}', 0, NULL, NULL);
+INSERT INTO spout_sagas VALUES ('n', 'resumed', '["old"]', false, true, NULL);
+INSERT INTO spout_saga_waiting VALUES (2, 'n', 'resumed',
+    '{"topic":"in","key":"cmVzdW1lZA==","value":"IndhaXRlZCI=","headers":[],"offset":5,"time":1700000000000}', 9000000000000);
