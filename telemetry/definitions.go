@@ -29,6 +29,7 @@ type definition struct {
 type reading struct {
 	spout.Status
 	ready bool
+	steps []step
 }
 
 // sample is one series. A histogram has latencies, and the other kinds a value.

@@ -14,7 +14,8 @@ import "github.com/spout/spout"
 // scope names this package to OpenTelemetry.
 const scope = "github.com/spout/spout/telemetry"
 
-// Consumer is what is observed: a [*spout.Consumer] or a [*spout.Puller].
+// Consumer is what is observed: a [*spout.Consumer], a [*spout.Puller], or a
+// *topology.Topology, which has metrics for each step too.
 type Consumer interface {
 	Status() spout.Status
 	Alive() error

@@ -1,6 +1,7 @@
 package telemetry
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -15,9 +16,10 @@ import (
 // Labels are the group, topics, partitions and a few fixed words. The series of
 // a partition exist only while the consumer has it.
 type Metrics struct {
-	group    string
-	consumer Consumer
-	began    time.Time
+	group       string
+	consumer    Consumer
+	began       time.Time
+	definitions []definition
 	// descriptions match definitions by index.
 	descriptions []*prometheus.Desc
 }
@@ -27,15 +29,22 @@ var _ prometheus.Collector = (*Metrics)(nil)
 // NewMetrics returns the metrics of a consumer, labelled with its group. One
 // registry takes those of several consumers if their groups differ.
 func NewMetrics(group string, consumer Consumer) *Metrics {
-	m := &Metrics{group: strings.ToValidUTF8(group, "\uFFFD"), consumer: consumer, began: time.Now()}
-	for _, d := range definitions {
+	m := &Metrics{group: strings.ToValidUTF8(group, "\uFFFD"), consumer: consumer, began: time.Now(), definitions: definitions}
+	if _, ok := consumer.(stepped); ok {
+		m.definitions = slices.Concat(definitions, stepDefinitions)
+	}
+	for _, d := range m.definitions {
 		m.descriptions = append(m.descriptions, prometheus.NewDesc(d.prometheusName(), d.help, d.labels, prometheus.Labels{"group": m.group}))
 	}
 	return m
 }
 
 func (m *Metrics) read() *reading {
-	return &reading{Status: m.consumer.Status(), ready: m.consumer.Ready() == nil}
+	r := &reading{Status: m.consumer.Status(), ready: m.consumer.Ready() == nil}
+	if topology, ok := m.consumer.(stepped); ok {
+		r.steps = topology.Steps()
+	}
+	return r
 }
 
 // Describe implements [prometheus.Collector].
@@ -48,7 +57,7 @@ func (m *Metrics) Describe(out chan<- *prometheus.Desc) {
 // Collect implements [prometheus.Collector].
 func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	now := m.read()
-	for i, d := range definitions {
+	for i, d := range m.definitions {
 		for _, s := range d.read(now) {
 			metric, err := prometheusMetric(m.descriptions[i], d.kind, s)
 			if err != nil {

@@ -15,7 +15,7 @@ import (
 func (m *Metrics) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 	reading, now := m.read(), time.Now()
 	var metrics []metricdata.Metrics
-	for _, d := range definitions {
+	for _, d := range m.definitions {
 		if samples := d.read(reading); len(samples) > 0 {
 			metrics = append(metrics, metricdata.Metrics{Name: d.name, Description: d.help, Unit: d.unit, Data: m.aggregate(&d, samples, now)})
 		}
