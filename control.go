@@ -61,6 +61,9 @@ func (c *Consumer) setPaused(paused bool, topic string, partitions []int32) erro
 	for _, l := range c.leases {
 		c.applyPause(l)
 	}
+	if p, ok := c.driver.(*pool); ok && paused {
+		p.takeBack()
+	}
 	return nil
 }
 

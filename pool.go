@@ -182,6 +182,16 @@ func (p *pool) overdue(r *run, now time.Time) {
 	}
 }
 
+// takeBack keeps workers from beginning the records that they were given in advance.
+func (p *pool) takeBack() {
+	now := time.Now()
+	for _, r := range p.c.runs {
+		if r.quick && r.begun.Load() != closedRun {
+			p.breakUp(r, now)
+		}
+	}
+}
+
 // breakUp frees the records that share a run with a call that turned out slow.
 func (p *pool) breakUp(r *run, now time.Time) {
 	p.c.land(r)

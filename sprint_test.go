@@ -3,7 +3,9 @@ package spout_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -72,5 +74,32 @@ func TestStopInASprintRepeatsNothing(t *testing.T) {
 		s.Must(m.Stop())
 		s.Must(s.Start(s.Config(behavior.UntilEnd), tally.Handler(nil)).Wait())
 		s.Equal("acked and calls", []int{tally.Acked(), tally.Calls()}, []int{n, n + 1})
+	})
+}
+
+func TestPauseFromAQuickHandlerLetsNoOtherCallBegin(t *testing.T) {
+	inVirtualTime(t, func(s *behavior.Scene, _ *kfake.Cluster) {
+		const n, last = 30_000, 20_001
+		s.Fill(1, behavior.Spread(n, 500, 1))
+		// A limit on lag rules sprints out, and leaves runs of several records.
+		for _, maxLag := range []int64{0, 2 * n} {
+			tally := s.Tally()
+			var m atomic.Pointer[behavior.Member]
+			m.Store(s.Start(s.Config(func(cfg *spout.Config) {
+				cfg.Group, cfg.Concurrency, cfg.MaxLag = fmt.Sprint(cfg.Group, maxLag), 1, maxLag
+			}), tally.Handler(func(_ context.Context, r *spout.Record) error {
+				if r.Offset == last {
+					return m.Load().Pause(r.Topic)
+				}
+				return nil
+			})))
+			tally.Await(last + 1)
+			time.Sleep(time.Second)
+			s.Equal("calls up to the pause", tally.Calls(), last+1)
+			s.Must(m.Load().Resume(s.Topic))
+			tally.Await(n)
+			s.Must(m.Load().Stop())
+			s.Equal("calls", tally.Calls(), n)
+		}
 	})
 }
