@@ -19,6 +19,7 @@ const (
 var (
 	errNotTheStore = errors.New("sqlstore: an exactly-once handler needs the store that made it in Config.Store")
 	errEndedByUser = errors.New("sqlstore: the handler committed or rolled back its transaction: leave both to Spout")
+	errTwice       = errors.New("sqlstore: a record has one transaction, and this attempt began a second: do all its writes in one exactly-once handler")
 )
 
 // ExactlyOnce returns a handler that calls handle in a transaction. If that
@@ -70,7 +71,10 @@ func (s *Store) once(ctx context.Context, r *spout.Record, handle func(*sql.Tx) 
 	d := newDelivery(ctx, id.(int64), claim, r)
 	for try := 1; ; try++ {
 		err := s.transact(ctx, patience, d, handle)
-		if err == nil || s.engine.classify(err) != conflict {
+		if err == nil {
+			return s.checkFirst(ctx, d)
+		}
+		if s.engine.classify(err) != conflict {
 			return err
 		}
 		select {
@@ -81,6 +85,21 @@ func (s *Store) once(ctx context.Context, r *spout.Record, handle func(*sql.Tx) 
 			return spout.Unavailable(err)
 		}
 	}
+}
+
+// checkFirst fails the second transaction of one attempt, as in a chain of
+// handlers. It finds the record finished, and its writes would be lost in silence.
+func (s *Store) checkFirst(attempt context.Context, d delivery) error {
+	if attempt.Done() == nil {
+		return nil // nothing tells this attempt from the next
+	}
+	place := [2]int64{d.partitionID, d.offset}
+	earlier, found := s.applied.Swap(place, &attempt)
+	context.AfterFunc(attempt, func() { s.applied.CompareAndDelete(place, &attempt) })
+	if found && (*earlier.(*context.Context)).Err() == nil {
+		return errTwice
+	}
+	return nil
 }
 
 func (s *Store) transact(ctx, patience context.Context, d delivery, handle func(*sql.Tx) error) error {

@@ -148,6 +148,39 @@ func TestAHandlerThatEndsItsTransactionIsToldAndStillRunsOnce(t *testing.T) {
 	o.expect(1, 1)
 }
 
+func TestASecondTransactionForOneRecordFailsRatherThanBeSkipped(t *testing.T) {
+	s := open(t, filepath.Join(t.TempDir(), "spout.db"))
+	must(s.DB().Exec(`CREATE TABLE effects (n INTEGER)`))
+	write := s.ExactlyOnce(func(ctx context.Context, tx *sql.Tx, _ *spout.Record) error {
+		_, err := tx.ExecContext(ctx, `INSERT INTO effects VALUES (1)`)
+		return err
+	})
+	failOnce := spout.HandlerFunc(func(_ context.Context, r *spout.Record) error {
+		if r.Attempt == 1 {
+			return errors.New("not this time")
+		}
+		return nil
+	})
+	b := spouttest.New(t)
+	b.Produce("twice", "key", "{}")
+	b.Produce("retried", "key", "{}")
+	cfg := b.Config("billing", "twice", "retried")
+	letters := make(chan spout.DeadLetter, 2)
+	cfg.Store, cfg.UntilEnd, cfg.Attempts, cfg.DisableBreaker = s, true, 2, true
+	cfg.DeadLetterFunc = func(_ context.Context, letter spout.DeadLetter) error {
+		letters <- letter
+		return nil
+	}
+	routes := spout.Routes{"twice": spout.Chain(write, write), "retried": spout.Chain(write, failOnce)}
+	check(t, must(spout.New(cfg, spout.RouteByTopic(routes, nil))).Run(t.Context()))
+	if effects := count(t, s, `SELECT count(*) FROM effects`); effects != 2 || len(letters) != 1 {
+		t.Fatalf("%d effects and %d dead letters, want 2 and 1", effects, len(letters))
+	}
+	if letter := <-letters; letter.Record.Topic != "twice" || !strings.Contains(letter.Error, "one transaction") {
+		t.Errorf("the dead letter is of %s: %s", letter.Record.Topic, letter.Error)
+	}
+}
+
 func TestAFormerOwnerIsFenced(t *testing.T) {
 	o := newOwner(t)
 	o.finish(0)

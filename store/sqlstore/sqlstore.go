@@ -34,6 +34,7 @@ type Store struct {
 	handlerLimit            *poolLimit
 	isolation               sql.IsolationLevel
 	claimed                 sync.Map // the id of each partition, by its spout.Claim without the token
+	applied                 sync.Map // the *context.Context of each attempt under way that has committed, by its place
 }
 
 var _ spout.Store = (*Store)(nil)
