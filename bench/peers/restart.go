@@ -98,7 +98,7 @@ func pauses(partitions [][]arrival, steps []int64, figures report.Figures) error
 			}
 			metric, longest := report.StayingPause, int64(0)
 			for _, a := range arrivals {
-				if a.handled < began || a.produced >= steps[i+1] {
+				if a.produced < began || a.produced >= steps[i+1] {
 					continue
 				}
 				if a.member != before.member {
