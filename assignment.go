@@ -21,8 +21,10 @@ type assignment struct {
 	released chan struct{}
 	// unclean is why the handover was not clean, and is set before that.
 	unclean error
-	// carried is what the last lease knew when it found that the log had changed.
+	// carried is what the last lease knew when it found that the log had changed, or where a seek goes.
 	carried *checkpoint.Checkpoint
+	// sought is the last seek that this member made.
+	sought *sought
 	// loadAfter delays loading.
 	loadAfter time.Time
 }
@@ -51,6 +53,7 @@ type lease struct {
 	startedOver      string
 	outbox           outbox
 	logStart         int64
+	duty             *duty
 }
 
 func (l *lease) scope() checkpoint.Scope {
@@ -109,6 +112,15 @@ func (c *Consumer) beginLease(a *assignment, topicID [16]byte, found position, f
 	a.lease, c.leases[l.core] = l, l
 	c.restartReading(l)
 	c.applyPause(l)
+	if from.Ops.Paused {
+		c.afterUnlock(func() {
+			c.log.Warn("an operator has paused the partition; to go on, use: spout resume", at(a.Partition, from.Offset)...)
+		})
+	}
+	if c.ops != nil {
+		c.obey(l)
+		signal(c.ops.wake)
+	}
 	return l
 }
 

@@ -132,7 +132,7 @@ func (b *batcher) follow(r *run) {
 func (b *batcher) overdue(r *run, now time.Time) {
 	switch {
 	case r == b.gathering:
-		leaving := b.c.quiet || slices.ContainsFunc(r.jobs, func(j job) bool { return !j.lease.current() })
+		leaving := b.c.quiet || r.halt.pulled.Load() || slices.ContainsFunc(r.jobs, func(j job) bool { return !j.lease.current() })
 		if leaving || now.Sub(b.since) >= b.MaxWait {
 			b.launch(r, now)
 		}
@@ -152,7 +152,7 @@ func (b *batcher) launch(r *run, now time.Time) {
 	}
 	// What was lost while the batch was gathered is another member's by now.
 	r.jobs = slices.DeleteFunc(r.jobs, func(j job) bool {
-		lost := j.lease.interrupted()
+		lost := j.lease.interrupted() || r.halt.pulled.Load()
 		if lost {
 			b.c.core.Settle(j.task, j.outcome, now)
 		}
@@ -183,6 +183,7 @@ func (b *batcher) execute(r *run) {
 			defer context.AfterFunc(j.lease.handlers, func() { interrupt(ErrInterrupted) })()
 		}
 	}
+	r.halt.watch(&cancelable{interruptible, func() { interrupt(ErrInterrupted) }})
 	ctx, cancel := withDeadline(interruptible, r.deadline)
 	defer cancel()
 
@@ -214,7 +215,7 @@ func (b *batcher) judge(r *run, records []Record, marked map[*Record]error, err 
 	}
 	var whole schedule.Outcome
 	if err != nil && !interrupted {
-		if whole = b.c.judge(&r.jobs[0], err, r.deadline); len(r.jobs) > 1 && (whole.Verdict == schedule.Failed || whole.Verdict == schedule.Permanent) {
+		if whole = b.c.judge(r, &r.jobs[0], err); len(r.jobs) > 1 && (whole.Verdict == schedule.Failed || whole.Verdict == schedule.Permanent) {
 			whole.Verdict = schedule.Split
 		}
 	}
@@ -222,7 +223,7 @@ func (b *batcher) judge(r *run, records []Record, marked map[*Record]error, err 
 		switch j := &r.jobs[i]; {
 		case interrupted && (err != nil || failed[i] != nil): // it stays returned
 		case failed[i] != nil:
-			j.outcome = b.c.judge(j, failed[i], r.deadline)
+			j.outcome = b.c.judge(r, j, failed[i])
 		case err != nil:
 			j.outcome = whole
 		default:

@@ -13,6 +13,7 @@ import (
 	"github.com/spout/spout/internal/checkpoint"
 	"github.com/spout/spout/internal/kafka"
 	"github.com/spout/spout/internal/ledger"
+	"github.com/spout/spout/internal/schedule"
 )
 
 const (
@@ -116,6 +117,8 @@ type pending struct {
 	before, mirrored stored
 	copied           bool
 	anchored         bool
+	// answer may be given once it is stored.
+	answer *schedule.Answer
 
 	outputs     []emitted
 	committedTo int64
@@ -124,9 +127,9 @@ type pending struct {
 func (l *lease) pending() *pending {
 	p := &pending{
 		lease: l, snapshot: l.core.Snapshot(), before: l.stored, mirrored: l.mirrored, anchored: l.anchored,
-		outputs: slices.Clip(l.outbox.entries), committedTo: l.outbox.committedTo,
+		outputs: slices.Clip(l.outbox.entries), committedTo: l.outbox.committedTo, answer: l.unreplied(),
 	}
-	if p.snapshot.Base.StartedOver = labelHash(l.startedOver); l.outbox.overtakable {
+	if p.snapshot.Base.StartedOver = labelHash(l.startedOver); l.outbox.overtakable || p.answer != nil {
 		p.before.at = time.Time{}
 	}
 	return p
@@ -263,6 +266,7 @@ func (k *committer) landed(p *pending) {
 	if *p.destination() = p.before; p.copied {
 		return
 	}
+	c.confirm(p)
 	if p.encoded.Loss != checkpoint.LostNothing {
 		c.counts.DegradedCheckpoints++
 	}

@@ -31,6 +31,9 @@ type Consumer struct {
 	letters *kafka.LetterWriter
 	// transactor is guarded by the committer's turn.
 	transactor *kafka.Transactor
+	// ops is nil without an ops topic. errands are the seeks and replays that wait for Kafka.
+	ops     *opsLink
+	errands sync.WaitGroup
 
 	live, catchUp *kafka.Reader
 	watcher       *watcher
@@ -132,6 +135,10 @@ func (c *Consumer) Run(ctx context.Context) error {
 	}
 	tasks.Go(func() { c.watcher.run(background) })
 	tasks.Go(func() { c.committer.run(background) })
+	if c.ops != nil {
+		tasks.Go(func() { c.ops.follow(background) })
+		tasks.Go(func() { c.ops.publish(background) })
+	}
 	if end != nil {
 		tasks.Go(func() { end.await(background) })
 	}
@@ -143,6 +150,7 @@ func (c *Consumer) Run(ctx context.Context) error {
 	err = c.stop()
 	stopBackground()
 	tasks.Wait()
+	c.errands.Wait()
 	switch cause := context.Cause(aborted); {
 	case cause != nil && !errors.Is(cause, errReachedEnd):
 		return errors.Join(cause, err)
@@ -184,7 +192,9 @@ func (c *Consumer) unlock() {
 		c.catchUp.Nudge()
 	}
 	for _, event := range events {
-		c.logEvent(event)
+		if c.logEvent(event); event.Kind == schedule.Answered {
+			signal(c.committer.wake)
+		}
 	}
 	for _, note := range notes {
 		note()
@@ -209,7 +219,9 @@ func (c *Consumer) tick() {
 	for i := len(c.runs) - 1; i >= 0; i-- { // backwards, since a run may remove itself
 		c.driver.overdue(c.runs[i], now)
 	}
-	c.core.Tick(now)
+	if c.core.Tick(now); c.core.Commanded() {
+		c.haltUnwanted()
+	}
 }
 
 // signal leaves a token in a channel of capacity 1, unless one is there.

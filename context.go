@@ -17,13 +17,40 @@ type attemptContext struct {
 type attemptScope struct {
 	parent   context.Context
 	deadline time.Time // zero if there is none
+	halt     *halt
 }
 
-func (j *job) scope(deadline time.Time) *attemptScope {
-	if j.outputs != nil {
-		return &attemptScope{context.WithValue(j.lease.handlers, emitterKey{}, j.outputs), deadline}
+// halt cancels the call that a run has under way, when an operator skips its
+// record. It costs a call nothing until that asks for Done.
+type halt struct {
+	pulled  atomic.Bool
+	current atomic.Pointer[cancelable]
+}
+
+func (h *halt) watch(ctx *cancelable) {
+	if h.current.Store(ctx); h.pulled.Load() {
+		ctx.cancel()
 	}
-	return &attemptScope{j.lease.handlers, deadline}
+}
+
+func (h *halt) pull() {
+	h.pulled.Store(true)
+	if ctx := h.current.Load(); ctx != nil {
+		ctx.cancel()
+	}
+}
+
+func (h *halt) reset() {
+	if h.pulled.Load() {
+		h.pulled.Store(false)
+	}
+}
+
+func (j *job) scope(r *run) attemptScope {
+	if j.outputs != nil {
+		return attemptScope{context.WithValue(j.lease.handlers, emitterKey{}, j.outputs), r.deadline, &r.halt}
+	}
+	return attemptScope{j.lease.handlers, r.deadline, &r.halt}
 }
 
 type cancelable struct {
@@ -48,7 +75,9 @@ func withDeadline(parent context.Context, deadline time.Time) (context.Context, 
 func (a *attemptContext) realize() *cancelable {
 	if a.real.Load() == nil {
 		ctx, cancel := withDeadline(a.parent, a.deadline)
-		if !a.real.CompareAndSwap(nil, &cancelable{ctx, cancel}) {
+		if made := (&cancelable{ctx, cancel}); a.real.CompareAndSwap(nil, made) {
+			a.halt.watch(made)
+		} else {
 			cancel()
 		}
 	}
@@ -66,7 +95,7 @@ func (a *attemptContext) Deadline() (time.Time, bool) { return a.deadline, !a.de
 func (a *attemptContext) Done() <-chan struct{} { return a.realize().Done() }
 
 func (a *attemptContext) Err() error {
-	if a.real.Load() == nil && a.parent.Err() == nil && (a.deadline.IsZero() || time.Until(a.deadline) > 0) {
+	if a.real.Load() == nil && a.parent.Err() == nil && !a.halt.pulled.Load() && (a.deadline.IsZero() || time.Until(a.deadline) > 0) {
 		return nil
 	}
 	return a.realize().Err()

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/spout/spout/internal/letter"
+	"github.com/spout/spout/internal/opslog"
 	"github.com/spout/spout/internal/schedule"
 )
 
@@ -29,6 +30,9 @@ func (c *Consumer) startLetters() {
 			return
 		}
 		c.writing++
+		if next.Skipped {
+			next.Error = opslog.SkipText(next.SkippedBy, next.Error)
+		}
 		go c.bury(job{task: next.Task, lease: c.leases[next.Partition]}, next.Error)
 	}
 }

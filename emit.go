@@ -101,8 +101,12 @@ func (c *Consumer) collect(j *job, finished bool) {
 	if !finished {
 		return
 	}
+	source := j.payload().Offset
+	if j.replayed {
+		source = -1 // every checkpoint covers it, since no frontier does
+	}
 	for _, record := range records {
-		box.entries = append(box.entries, emitted{j.payload().Offset, record})
+		box.entries = append(box.entries, emitted{source, record})
 		box.bytes += int64(record.size())
 	}
 	if !box.braking && box.bytes > c.outboxLimit()/2 && box.fitsBelow == 0 {

@@ -77,6 +77,11 @@ func (c *Consumer) logEvent(e schedule.Event) {
 		c.log.Error("unfinished records are no longer in the log: retention or compaction took them", place...)
 	case schedule.TooOld:
 		c.log.Warn("skipped records that are too old or too far behind", place...)
+	case schedule.Skipped:
+		c.log.Warn("an operator has skipped a record", append(place, "operator", e.Operator)...)
+	case schedule.Parked:
+		c.log.Warn("the key of a dead letter waits until that is replayed, retried or skipped", at(partition, e.Offsets.From)...)
+	case schedule.Answered: // logged once it is stored
 	case schedule.KeysHeld:
 		c.noticeLog.log(c.log, slog.LevelInfo, "memory is full: the backlog of slow or stuck keys stays in Kafka, to be read again", place...)
 	case schedule.RecordsEvicted:

@@ -129,7 +129,7 @@ func (p *pool) execute(r *run, jobs []job, quick bool) (done int) {
 		}
 		// runtime.Goexit cannot be stopped, so a new worker takes over after any abrupt end.
 		calls[done].ctx.end()
-		jobs[done].outcome = p.c.judge(&jobs[done], recovered(recover()), r.deadline)
+		jobs[done].outcome = p.c.judge(r, &jobs[done], recovered(recover()))
 		go p.serve(r, done+1)
 		runtime.Goexit()
 	}()
@@ -139,7 +139,7 @@ func (p *pool) execute(r *run, jobs []job, quick bool) (done int) {
 			continue
 		}
 		if scope == nil || scope.parent != j.lease.handlers {
-			scope = j.scope(r.deadline)
+			scope = new(j.scope(r))
 		}
 		call.ctx.attemptScope = scope
 		if j.fill(&call.record); !quick {
@@ -147,7 +147,7 @@ func (p *pool) execute(r *run, jobs []job, quick bool) (done int) {
 		}
 		err := p.handler.Handle(&call.ctx, &call.record)
 		call.ctx.end()
-		p.c.decide(j, err, r.deadline)
+		p.c.decide(r, j, err)
 	}
 	returned = true
 	return done

@@ -56,7 +56,7 @@ func (p *Puller) Next(ctx context.Context) (*Delivery, error) {
 		p.unlock()
 		if ok {
 			j := &d.run.jobs[0]
-			d.ctx.attemptScope = j.scope(d.run.deadline)
+			d.ctx.attemptScope = new(j.scope(&d.run))
 			j.fill(d.Record)
 			d.Record.detach()
 			return d, nil
@@ -72,7 +72,7 @@ func (p *Puller) Next(ctx context.Context) (*Delivery, error) {
 }
 
 // Context ends when the delivery is settled or times out, and when the drain
-// time of a stop or rebalance is over.
+// time of a stop or rebalance is over or an operator skips the record.
 func (d *Delivery) Context() context.Context { return &d.ctx }
 
 // Ack finishes the record. It returns [ErrTooLate] if it had no effect.
@@ -80,7 +80,7 @@ func (d *Delivery) Ack() error { return d.settle(schedule.Outcome{Verdict: sched
 
 // Fail treats err as a [Handler]'s error. It returns [ErrTooLate] if it had no effect.
 func (d *Delivery) Fail(err error) error {
-	return d.settle(d.c.judge(&d.run.jobs[0], mark("Delivery.Fail", err).error, d.run.deadline))
+	return d.settle(d.c.judge(&d.run, &d.run.jobs[0], mark("Delivery.Fail", err).error))
 }
 
 func (d *Delivery) settle(outcome schedule.Outcome) error {

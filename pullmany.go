@@ -24,6 +24,7 @@ type bulkDelivery struct {
 	Delivery
 	record Record
 	job    [1]job
+	scope  attemptScope
 }
 
 func (p *bulkPuller) NextMany(to []*Delivery, most int) []*Delivery {
@@ -33,15 +34,12 @@ func (p *bulkPuller) NextMany(to []*Delivery, most int) []*Delivery {
 		}
 		taken := p.take(p.spare[:min(most, len(p.spare))])
 		p.spare = p.spare[len(taken):]
-		var scope *attemptScope
 		for i := range taken {
 			d := &taken[i]
 			j := &d.job[0]
-			if scope == nil || scope.parent != j.lease.handlers {
-				scope = j.scope(d.run.deadline)
-			}
+			d.scope = j.scope(&d.run)
 			j.fill(&d.record)
-			d.Record, d.c, d.ctx.attemptScope = &d.record, p.Consumer, scope
+			d.Record, d.c, d.ctx.attemptScope = &d.record, p.Consumer, &d.scope
 			to = append(to, &d.Delivery)
 		}
 		if len(taken) > 0 {

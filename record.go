@@ -17,7 +17,10 @@ import (
 type Record struct {
 	Topic     string
 	Partition int32
-	Offset    int64
+	// Replayed says that it comes from a dead letter that an operator has replayed
+	// to this group. Its Offset is the original one, or -1 if the letter does not say.
+	Replayed bool
+	Offset   int64
 	// Key is nil if the record has none, and such records are unordered. An empty key is a key.
 	Key []byte
 	// Value is nil for a tombstone.

@@ -190,7 +190,7 @@ func (c *Consumer) stillRunning(leases map[*lease]bool) error {
 	defer c.mu.Unlock()
 	for _, r := range c.runs {
 		for i := r.settled; i < len(r.jobs); i++ {
-			if j := &r.jobs[i]; leases[j.lease] {
+			if j := &r.jobs[i]; leases[j.lease] && j.task.Open() {
 				if count++; count <= mostNamed {
 					named = append(named, fmt.Sprintf("%s@%d", j.lease.Partition, j.payload().Offset))
 				}

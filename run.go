@@ -27,18 +27,24 @@ type run struct {
 	quick  bool
 	begun  atomic.Int32
 	sprint sprint
+
+	halt halt
 }
 
 type job struct {
-	task    schedule.Task
-	lease   *lease
-	outcome schedule.Outcome
-	outputs *emitter
+	task     schedule.Task
+	lease    *lease
+	outcome  schedule.Outcome
+	outputs  *emitter
+	replayed bool
 }
 
 func (j *job) payload() *payload { return j.task.Payload.(*payload) }
 
-func (j *job) fill(r *Record) { r.fill(j.payload(), j.lease.topicID, j.task.Attempt) }
+func (j *job) fill(r *Record) {
+	r.fill(j.payload(), j.lease.topicID, j.task.Attempt)
+	r.Replayed = j.replayed
+}
 
 // open puts a first task into an empty run, if there is a task and a slot.
 func (c *Consumer) open(r *run, now time.Time) bool {
@@ -53,6 +59,7 @@ func (c *Consumer) open(r *run, now time.Time) bool {
 
 func (c *Consumer) enlist(r *run) {
 	r.jobs, r.started, r.deadline, r.timedOut, r.settled, r.index = r.jobs[:0], time.Time{}, time.Time{}, false, 0, len(c.runs)
+	r.halt.reset()
 	c.runs = append(c.runs, r)
 }
 
@@ -63,7 +70,7 @@ func (c *Consumer) add(r *run, task schedule.Task) {
 	} else {
 		l = c.leases[task.Partition]
 	}
-	r.jobs = append(r.jobs, job{task: task, lease: l, outcome: schedule.Outcome{Verdict: schedule.Returned}})
+	r.jobs = append(r.jobs, job{task: task, lease: l, replayed: task.Replayed(), outcome: schedule.Outcome{Verdict: schedule.Returned}})
 	if c.cfg.ExactlyOnce {
 		r.jobs[len(r.jobs)-1].outputs = new(emitter)
 	}
@@ -98,7 +105,7 @@ func (r *run) late(now time.Time) bool {
 // timeOut fails a job that is under way. Its key stays busy until the run is closed.
 func (c *Consumer) timeOut(r *run, j *job, now time.Time) {
 	r.timedOut = true
-	if j.lease.interrupted() {
+	if j.lease.interrupted() || r.halt.pulled.Load() {
 		return
 	}
 	text := c.timeoutText()
@@ -143,16 +150,16 @@ func (c *Consumer) close(r *run, now time.Time) (counted bool) {
 }
 
 // decide gives a job the outcome of what its handler returned. It runs outside the lock.
-func (c *Consumer) decide(j *job, err error, deadline time.Time) {
+func (c *Consumer) decide(r *run, j *job, err error) {
 	if err == nil {
 		j.outcome.Verdict = schedule.Acked
 	} else {
-		j.outcome = c.judge(j, err, deadline)
+		j.outcome = c.judge(r, j, err)
 	}
 }
 
 // judge turns a handler's error into the outcome of a job, and logs it. It runs outside the lock.
-func (c *Consumer) judge(j *job, err error, deadline time.Time) schedule.Outcome {
+func (c *Consumer) judge(r *run, j *job, err error) schedule.Outcome {
 	outcome := outcomeOf(err)
 	switch {
 	case outcome.Verdict == schedule.Filtered:
@@ -160,9 +167,9 @@ func (c *Consumer) judge(j *job, err error, deadline time.Time) schedule.Outcome
 		c.mu.Lock()
 		defer c.unlock()
 		c.fenced(j.lease)
-	case j.lease.interrupted() || c.shutdownCaused(j.lease, err):
+	case j.lease.interrupted() || r.halt.pulled.Load() || c.shutdownCaused(j.lease, err):
 		return schedule.Outcome{Verdict: schedule.Returned}
-	case deadline.IsZero() || time.Until(deadline) > 0: // past it, the timeout is what is reported
+	case r.deadline.IsZero() || time.Until(r.deadline) > 0: // past it, the timeout is what is reported
 		c.logFailure(j.task, j.lease, outcome.Error, err)
 	}
 	return outcome

@@ -71,7 +71,7 @@ func (p *pool) sprint(r *run) (done int) {
 		current  *call
 		err      error
 		progress int32
-		scope    = &attemptScope{l.handlers, r.deadline}
+		scope    = &attemptScope{l.handlers, r.deadline, &r.halt}
 		returned bool
 	)
 	defer func() {
@@ -116,6 +116,6 @@ func (p *pool) conclude(r *run, err error) {
 	jobs := r.jobs
 	p.c.mu.Unlock() // closing the run sets things in motion
 	if len(jobs) > 0 {
-		p.c.decide(&jobs[0], err, r.deadline)
+		p.c.decide(r, &jobs[0], err)
 	}
 }

@@ -62,6 +62,11 @@ func (c *Consumer) start(ctx context.Context) (end *finishLine, err error) {
 			return nil, err
 		}
 	}
+	if c.cfg.OpsTopic != "" {
+		if err := c.openOps(ctx); err != nil {
+			return nil, err
+		}
+	}
 	if c.cfg.Sharing.solo() {
 		c.assignOwn(topics)
 		return end, nil
@@ -169,6 +174,9 @@ func (c *Consumer) disconnect() {
 	}
 	if c.letters != nil {
 		c.letters.Close()
+	}
+	if c.ops != nil {
+		c.ops.close()
 	}
 	if c.transactor != nil {
 		c.transactor.Close()

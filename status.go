@@ -44,8 +44,9 @@ type PartitionStatus struct {
 	// Running is how many attempts are under way.
 	Running int `json:"running"`
 	// HeldKeys is how many keys have their backlog left in Kafka.
-	HeldKeys int  `json:"held_keys"`
-	Paused   bool `json:"paused"`
+	HeldKeys int `json:"held_keys"`
+	// Paused is by [Consumer.Pause] or by an operator.
+	Paused bool `json:"paused"`
 	// Outage says that the topic's breaker is open.
 	Outage bool `json:"outage"`
 	// Degraded says that the last checkpoint had to leave out finished records.
@@ -90,7 +91,7 @@ type Counts struct {
 	Unavailable  int64 `json:"unavailable"`
 	TimedOut     int64 `json:"timed_out"`
 	DeadLettered int64 `json:"dead_lettered"`
-	// Skipped counts records past Config.MaxAge or Config.MaxLag.
+	// Skipped counts records past Config.MaxAge or Config.MaxLag, and those that operators skipped.
 	Skipped int64 `json:"skipped"`
 	// Vanished counts offsets that left the log unfinished, or that the out-of-range policy jumped.
 	Vanished int64 `json:"vanished"`
@@ -109,8 +110,10 @@ type Counts struct {
 }
 
 // Status reports the consumer's state. It asks Kafka nothing. After Run, only the counts remain.
-func (c *Consumer) Status() Status {
-	const mostStuck, slowAfter = 1000, 5 * time.Second
+func (c *Consumer) Status() Status { return c.status(1000) }
+
+func (c *Consumer) status(mostStuck int) Status {
+	const slowAfter = 5 * time.Second
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now, core := time.Now(), c.core.Counts()
@@ -120,7 +123,7 @@ func (c *Consumer) Status() Status {
 	counts := &status.Counts
 	counts.Filtered, counts.Permanent, counts.Unavailable = core.Filtered, core.Permanent, core.Unavailable
 	counts.Acked, counts.Failed, counts.DeadLettered = core.Acked, core.Failed, core.DeadLettered
-	counts.Skipped, counts.Vanished, counts.RefetchedBytes = core.TooOld, counts.Vanished+core.Vanished, core.Refetched
+	counts.Skipped, counts.Vanished, counts.RefetchedBytes = core.TooOld+core.Skipped, counts.Vanished+core.Vanished, core.Refetched
 	for _, a := range c.assignments() {
 		l := a.lease
 		if l == nil {
@@ -129,7 +132,7 @@ func (c *Consumer) Status() Status {
 		s := l.core.Status(mostStuck, now.Add(-slowAfter))
 		p := PartitionStatus{
 			Topic: a.Topic, Partition: a.ID, Start: l.logStart, Committed: l.stored.Offset, Frontier: s.Frontier, End: s.End,
-			Lag: s.Unfinished, Unfinished: s.Unfinished, Running: s.Running, HeldKeys: s.HeldKeys, Paused: c.paused.has(a.Partition),
+			Lag: s.Unfinished, Unfinished: s.Unfinished, Running: s.Running, HeldKeys: s.HeldKeys, Paused: c.paused.has(a.Partition) || l.core.Halted(),
 			Outage: s.Outage, Degraded: l.stored.loss == checkpoint.LostFinished,
 			Stuck: make([]StuckRecord, 0, len(s.Stuck)), StuckCount: s.StuckCount,
 		}
@@ -146,7 +149,7 @@ func (c *Consumer) Status() Status {
 			p.ReadError = l.trouble.Error()
 		}
 		for _, r := range s.Stuck {
-			stuck := StuckRecord{Offset: r.Offset, Key: r.Key, Attempts: r.Attempts, Error: r.Error, Behind: r.Behind, Running: r.Running}
+			stuck := StuckRecord{Offset: r.Offset, Key: r.Key, Attempts: r.Attempts, Error: r.Error, Behind: r.Behind, Running: r.Running, Parked: r.Parked}
 			if !r.Since.IsZero() {
 				stuck.Age = now.Sub(r.Since)
 			}

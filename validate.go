@@ -46,7 +46,7 @@ func newSettings(cfg Config) (*settings, error) {
 	s := &settings{Config: cfg}
 	s.Brokers, s.KafkaOptions = slices.Clone(cfg.Brokers), slices.Clone(cfg.KafkaOptions)
 	s.Topics = slices.Compact(slices.Sorted(slices.Values(cfg.Topics)))
-	for _, check := range []func() error{s.checkSource, s.checkSharing, s.checkKeeping, s.checkRanges, s.applyDefaults, s.checkFailures, s.checkGroup} {
+	for _, check := range []func() error{s.checkSource, s.checkSharing, s.checkKeeping, s.checkRanges, s.applyDefaults, s.checkFailures, s.checkOps, s.checkGroup} {
 		if err := check(); err != nil {
 			return nil, err
 		}
@@ -224,6 +224,25 @@ func (s *settings) checkFailures() error {
 	return nil
 }
 
+func (s *settings) checkOps() error {
+	switch {
+	case s.ParkDeadLetters && !s.hasDeadLetters():
+		return badConfig("ParkDeadLetters", "it needs a dead-letter topic; without one, a failing record keeps its key waiting anyway")
+	case s.ParkDeadLetters && s.OpsTopic == "":
+		return badConfig("ParkDeadLetters", "it needs an ops topic, or nothing could release a key")
+	case s.ParkDeadLetters && s.Order == Unordered:
+		return badConfig("ParkDeadLetters", "unordered records have no key to keep waiting")
+	case s.OpsTopic == "":
+	case !letter.ValidTopic(s.OpsTopic):
+		return badTopicName("OpsTopic", s.OpsTopic)
+	case s.consumes(s.OpsTopic) || s.OpsTopic == s.DeadLetterTopic:
+		return badConfig("OpsTopic", "%q is also consumed, or is the dead-letter topic; give it a topic of its own", s.OpsTopic)
+	case s.Restore != nil:
+		return badConfig("OpsTopic", "a command must be stored with the position, which under Restore only the caller does")
+	}
+	return nil
+}
+
 func (s *settings) checkGroup() error {
 	switch {
 	case slices.Contains(s.Balancers, nil):
@@ -266,6 +285,6 @@ func (s *settings) coreOptions() schedule.Options {
 	return schedule.Options{
 		Order: s.storedOrder(), Concurrency: s.Concurrency, Adaptive: s.AdaptiveConcurrency, Rate: s.Rate, Memory: s.MaxMemory,
 		Backoff: s.Backoff, MaxBackoff: s.MaxBackoff, DeadLetters: s.hasDeadLetters(), Attempts: s.Attempts, NoBreaker: s.DisableBreaker,
-		MaxAge: s.MaxAge, MaxLag: s.MaxLag, Seed: rand.Uint64(),
+		Park: s.ParkDeadLetters, MaxAge: s.MaxAge, MaxLag: s.MaxLag, Seed: rand.Uint64(),
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/spout/spout/internal/checkpoint"
-	"github.com/spout/spout/internal/opslog"
+	"github.com/spout/spout/internal/schedule"
 	"github.com/spout/spout/offsets"
 	"github.com/spout/spout/ops"
 )
@@ -56,7 +56,7 @@ func (r *replay) deliver(ctx context.Context, batch []outgoing) (sent []*Letter,
 	asked := map[ops.Letter]outgoing{}
 	for _, o := range batch {
 		if o.record.Key != nil && r.failedKeys[o.key()] {
-			r.refuse(o.letter, opslog.BehindFailure)
+			r.refuse(o.letter, schedule.Behind)
 			continue
 		}
 		l := ops.Letter{Partition: o.letter.Partition, Offset: o.letter.Offset, Origin: originOf(o.letter)}

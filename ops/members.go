@@ -104,7 +104,7 @@ func (c *Client) enrol(m opslog.Message) {
 		return
 	}
 	c.roster.members[s.Process] = Member{
-		Group: m.Group, ID: cmp.Or(s.Member, s.Process), Host: s.Host, PID: s.PID, At: m.At,
+		Group: m.Group, ID: s.Name(), Host: s.Host, PID: s.PID, At: m.At,
 		DeadLetters: s.DeadLetters, DeadLetterTopic: s.DeadLetterTopic, Running: s.Running, Concurrency: s.Concurrency,
 		Partitions: s.Partitions, Omitted: s.Omitted, Fixed: s.Fixed,
 	}

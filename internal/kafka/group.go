@@ -145,6 +145,9 @@ func (g *Group) Membership() Membership {
 	return m
 }
 
+// Member returns the id that the group has given, if any.
+func (m Membership) Member() string { return m.member }
+
 // Joined reports whether the group has accepted the member, or none is needed.
 func (m Membership) Joined() bool { return m.outside || m.member != "" && m.generation > 0 }
 

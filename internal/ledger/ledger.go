@@ -109,6 +109,9 @@ func (l *Ledger) TakeFailure(offset int64) (checkpoint.Failure, bool) {
 	return failure, ok
 }
 
+// Parked reports whether a record that has not been seen yet was inherited as parked.
+func (l *Ledger) Parked(offset int64) bool { return l.failures[offset].Parked && l.Open(offset) }
+
 // ForgetFailures drops the inherited failures from an offset on.
 func (l *Ledger) ForgetFailures(from int64) {
 	maps.DeleteFunc(l.failures, func(offset int64, _ checkpoint.Failure) bool { return offset >= from })

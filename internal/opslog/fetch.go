@@ -27,12 +27,43 @@ func Fetch(ctx context.Context, client *kgo.Client, logger *slog.Logger, topic s
 	return nil, fmt.Errorf("%s/%d@%d: %w", topic, place.Partition, place.Offset, ErrNoRecord)
 }
 
-// FetchAll reads the records at some ascending offsets of a partition, and leaves
-// out those that are not there. Each has bytes of its own.
+// FetchAll reads the records at some ascending offsets of a partition, and leaves out those that are not there.
 func FetchAll(ctx context.Context, client *kgo.Client, logger *slog.Logger, topic string, partition int32, offsets []int64) (map[int64]*kgo.Record, error) {
+	found := map[int64]*kgo.Record{}
+	err := visitAll(ctx, client, logger, topic, partition, offsets, func(record *kgo.Record) error {
+		found[record.Offset] = record
+		return nil
+	})
+	return found, err
+}
+
+// FetchLetters reads those of the letters that are still there.
+func FetchLetters(ctx context.Context, client *kgo.Client, logger *slog.Logger, letters Letters) (map[Place]*kgo.Record, error) {
+	offsets := map[int32][]int64{}
+	for _, place := range letters.Places {
+		offsets[place.Partition] = append(offsets[place.Partition], place.Offset)
+	}
+	found, size := map[Place]*kgo.Record{}, 0
+	for partition, own := range offsets {
+		slices.Sort(own)
+		err := visitAll(ctx, client, logger, letters.Topic, partition, own, func(record *kgo.Record) error {
+			found[Place{partition, record.Offset}] = record
+			if size += len(record.Key) + len(record.Value); size > MostLetterBytes && len(found) > 1 {
+				return fmt.Errorf("they come to more than %d MiB; replay fewer at a time", MostLetterBytes>>20)
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
+}
+
+// visitAll gives each record bytes of its own.
+func visitAll(ctx context.Context, client *kgo.Client, logger *slog.Logger, topic string, partition int32, offsets []int64, visit func(*kgo.Record) error) error {
 	// Past this many records, a new fetch is cheaper than reading on.
 	const nearby = 1000
-	found := map[int64]*kgo.Record{}
 	for len(offsets) > 0 {
 		n := 1
 		for n < len(offsets) && offsets[n]-offsets[n-1] <= nearby {
@@ -46,18 +77,18 @@ func FetchAll(ctx context.Context, client *kgo.Client, logger *slog.Logger, topi
 			offsets = offsets[1:]
 			continue
 		} else if err != nil {
-			return nil, err
+			return err
 		}
-		err = collect(ctx, r, offsets[:n], found)
+		err = collect(ctx, r, offsets[:n], visit)
 		if r.Close(); err != nil {
-			return nil, err
+			return err
 		}
 		offsets = offsets[n:]
 	}
-	return found, nil
+	return nil
 }
 
-func collect(ctx context.Context, r *reader.Reader, offsets []int64, found map[int64]*kgo.Record) error {
+func collect(ctx context.Context, r *reader.Reader, offsets []int64, visit func(*kgo.Record) error) error {
 	for {
 		record, err := r.Next(ctx)
 		if err == io.EOF { //nolint:errorlint // a broken connection wraps io.EOF
@@ -65,13 +96,15 @@ func collect(ctx context.Context, r *reader.Reader, offsets []int64, found map[i
 		} else if err != nil {
 			return err
 		}
-		if _, wanted := slices.BinarySearch(offsets, record.Offset); wanted {
+		if _, wanted := slices.BinarySearch(offsets, record.Offset); wanted && !record.Attrs.IsControl() {
 			own := *record
 			own.Key, own.Value, own.Headers = bytes.Clone(own.Key), bytes.Clone(own.Value), nil
 			for _, h := range record.Headers {
 				own.Headers = append(own.Headers, kgo.RecordHeader{Key: strings.Clone(h.Key), Value: bytes.Clone(h.Value)})
 			}
-			found[record.Offset] = &own
+			if err := visit(&own); err != nil {
+				return err
+			}
 		}
 	}
 }

@@ -1,13 +1,15 @@
 // Package opslog is the ops topic: its stored format, and how it is read and
-// written. docs/operating.md specifies the format.
+// written. docs/architecture.md specifies the format.
 package opslog
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -24,6 +26,8 @@ const (
 	LongestLife = 5 * time.Minute
 	// MostLetters bounds one replay command, whose progress has to fit in a checkpoint.
 	MostLetters = 256
+	// MostLetterBytes bounds their keys and values, which a member holds outside its memory bound.
+	MostLetterBytes = 32 << 20
 	// MostText bounds an operator's name, a reason and an error.
 	MostText = 256
 )
@@ -60,6 +64,12 @@ type Status[P any] struct {
 	Partitions      []P    `json:"partitions"`
 	Omitted         int    `json:"omitted,omitempty"`
 }
+
+// Name is how operators know the member.
+func (s Status[P]) Name() string { return cmp.Or(s.Member, s.Process) }
+
+// Shorten cuts a text to MostText bytes.
+func Shorten(text string) string { return strings.ToValidUTF8(text[:min(len(text), MostText)], "") }
 
 // The actions.
 const (
@@ -186,7 +196,11 @@ func (c *Command) Check() error {
 		if c.Letters == nil || len(c.Letters.Places) == 0 || len(c.Letters.Places) > MostLetters {
 			return fmt.Errorf("a replay needs 1 to %d letters", MostLetters)
 		}
-	case Retry, Pause, Resume:
+	case Retry:
+		if c.Offset != nil && *c.Offset < 0 {
+			return errors.New("offsets count from 0")
+		}
+	case Pause, Resume:
 	default:
 		return fmt.Errorf("this version of Spout has no command %.40q", c.Action)
 	}
@@ -200,6 +214,3 @@ func SkipText(operator, lastError string) string {
 	}
 	return "skipped by " + operator + " after: " + lastError
 }
-
-// BehindFailure is the failure of a letter that is held back to keep its key in order.
-const BehindFailure = "not tried, as an earlier letter of its key is still to be replayed"

@@ -30,7 +30,7 @@ func (s *Scheduler) Audit() error {
 	if kept != counted {
 		return fmt.Errorf("the totals are %+v, but a count gives %+v", kept, counted)
 	}
-	if s.slots == 0 && (running != 0 || len(s.orphans) > 0) {
+	if s.slots == 0 && (running != 0 || len(s.orphans)+len(s.abandoned) > 0) {
 		return fmt.Errorf("no slot is in use, but %d attempts and %d orphans are counted", running, len(s.orphans))
 	}
 	return nil
@@ -42,7 +42,7 @@ func (p *Partition) audit(total *tally) error {
 		inbox += sizeOf(p.inbox.at(i).Items)
 	}
 	var states [overtaking + 1]int
-	held, running := 0, min(1, p.sprinting)
+	held, running := 0, min(1, p.sprinting)+p.replaying
 	for slot, l := range p.lanes {
 		if l.slot != slot || l.keyed && p.byHash.find(l.hash) != l || l.held != slices.Contains(p.held, l) {
 			return fmt.Errorf("lane %x is not listed as it should be", l.hash)

@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"container/heap"
+	"slices"
 	"time"
 )
 
@@ -31,7 +32,8 @@ const (
 	doomed                     // in Scheduler.letters
 	running
 	burying    // its dead letter is being written
-	overtaking // a handler from an earlier assignment still has the key
+	parked     // it has a dead letter, and waits for a command
+	overtaking // an orphan has the key
 )
 
 // lane is the queue of one key hash, in offset order.
@@ -58,6 +60,9 @@ type lane struct {
 	inPass bool
 	// level says that its last pass reached the frontier, but left it too large to hand back.
 	level bool
+
+	// replay is set in the lane of a replayed letter, which is not one of its partition's.
+	replay *replay
 
 	slot, heapSlot int // in Partition.lanes, and in the heap that state names
 }
@@ -93,6 +98,7 @@ func (p *Partition) enqueue(l *lane, item *Item) {
 	e.Item, e.lane = *item, l
 	if stored, ok := p.ledger.TakeFailure(item.Offset); ok {
 		e.fail = restoredFailure(stored)
+		e.fail.parked = stored.Parked && p.s.opts.Park
 	}
 	if l.head == nil {
 		l.head = e
@@ -133,11 +139,34 @@ func (s *Scheduler) reroute(l *lane) {
 	s.route(l)
 }
 
+// unqueue takes a lane that is neither running nor doomed out of wherever it waits.
+func (p *Partition) unqueue(l *lane) {
+	switch l.state {
+	case ready:
+		heap.Remove(&p.ready, l.heapSlot)
+	case waiting, lingering:
+		heap.Remove(&p.s.timers, l.heapSlot)
+	case missing:
+		p.missing = slices.DeleteFunc(p.missing, func(other *lane) bool { return other == l })
+	case due:
+		for range p.retries.len {
+			if other := p.retries.pop(); other != l {
+				p.retries.push(other)
+			}
+		}
+	default:
+	}
+}
+
 // route puts a lane that is in no queue where its first record has to wait.
 func (s *Scheduler) route(l *lane) {
 	p, e := l.partition, l.head
 	lingered := l.state == lingering
 	if e != nil && e.fail != nil {
+		if e.fail.parked {
+			l.state = parked
+			return
+		}
 		l.state = empty // so that a breaker that opens now leaves the routing to us
 		p.breaker.deliberate(e.fail)
 	}
@@ -147,7 +176,7 @@ func (s *Scheduler) route(l *lane) {
 		s.replan = s.replan || !p.catchUp.Wanted
 	case e == nil:
 		p.closeLane(l)
-	case len(s.orphans) > 0 && l.keyed && s.orphans[p.laneID(l.hash)] > 0:
+	case len(s.orphans) > 0 && l.keyed && s.orphans[p.laneID(l.hash)] != nil:
 		l.state, l.started = overtaking, s.now
 	case e.fail != nil && e.fail.due.After(s.now):
 		l.state, l.wake = waiting, e.fail.due

@@ -22,6 +22,13 @@ type Partition struct {
 	mode    mode
 	listed  bool
 	ceiling int64
+	// pausedHere is the word of Pause, as opposed to an operator's.
+	pausedHere bool
+
+	ops       checkpoint.Ops
+	command   *underway
+	answer    *Answer
+	replaying int // of the attempts that are running
 
 	leaderEpoch     int32
 	firstPartitions int32
@@ -84,7 +91,7 @@ func (s *Scheduler) Assign(topic string, id int32, c checkpoint.Checkpoint) *Par
 		Topic: topic, ID: id, s: s,
 		leaderEpoch: c.LeaderEpoch, firstPartitions: c.FirstPartitions,
 		fetched: c.Offset, end: c.Frontier, finishedTo: c.Frontier,
-		ceiling: math.MaxInt64,
+		ceiling: math.MaxInt64, ops: c.Ops,
 	}
 	p.ledger = ledger.New(c, p.vanished)
 	if s.breakers[topic] == nil {
@@ -98,12 +105,19 @@ func (s *Scheduler) Assign(topic string, id int32, c checkpoint.Checkpoint) *Par
 		p.hold(l)
 		l.from, l.passed = held.From, held.Waiting
 	}
+	p.applyPause()
 	return p
 }
 
-// Pause stops or resumes dispatch and reading. It does not undo Narrow or Stop.
+// Pause stops or resumes dispatch and reading. It does not undo Narrow, Stop or an operator's pause.
 func (p *Partition) Pause(pause bool) {
-	switch {
+	p.pausedHere = pause
+	p.applyPause()
+}
+
+// applyPause lets a partition that an operator has paused read on for a command, which may need a record.
+func (p *Partition) applyPause() {
+	switch pause := p.pausedHere || p.Seeking() || p.ops.Paused && p.command == nil; {
 	case pause && p.mode == active:
 		p.mode = paused
 	case !pause && p.mode == paused:
@@ -156,12 +170,16 @@ func (p *Partition) Drop() {
 	s := p.s
 	p.reportSkipped(true)
 	p.mode = dropped
+	if p.command != nil {
+		p.command = nil
+		s.commands--
+	}
 	for _, l := range p.lanes {
 		if l.state == waiting || l.state == lingering {
 			heap.Remove(&s.timers, l.heapSlot)
 		}
-		if l.state == running && l.keyed {
-			s.orphans[p.laneID(l.hash)] += l.running
+		if l.state == running {
+			s.adopt(l)
 		}
 		for e := l.head; e != nil; {
 			p.breaker.forget(e.fail)
@@ -178,9 +196,17 @@ func (p *Partition) Drop() {
 	s.divideMemory()
 }
 
-// orphanEnded lets a key go on, once no earlier assignment has it any more.
-func (s *Scheduler) orphanEnded(id laneID) {
-	if s.orphans[id]--; s.orphans[id] > 0 {
+// adopt makes a lane's key wait until its attempts have ended.
+func (s *Scheduler) adopt(orphan *lane) {
+	if orphan.keyed {
+		s.orphans[orphan.partition.laneID(orphan.hash)] = orphan
+	}
+}
+
+// orphanEnded lets a key go on, once the last attempt of the orphan that has it is settled.
+func (s *Scheduler) orphanEnded(orphan *lane) {
+	id := orphan.partition.laneID(orphan.hash)
+	if orphan.running > 0 || s.orphans[id] != orphan {
 		return
 	}
 	delete(s.orphans, id)

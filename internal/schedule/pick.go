@@ -9,7 +9,13 @@ import (
 
 // pick takes the lane that should run next out of its queue, or returns nil.
 func (p *Partition) pick(joining bool) *lane {
-	if p.mode != active && p.mode != narrowing || !p.breaker.admits() {
+	if p.command != nil && !joining {
+		if l := p.nextReplay(); l != nil {
+			p.replaying++
+			return l
+		}
+	}
+	if p.mode != active && p.mode != narrowing || p.ops.Paused || !p.breaker.admits() {
 		return nil
 	}
 	for {
@@ -18,6 +24,8 @@ func (p *Partition) pick(joining bool) *lane {
 			return nil
 		}
 		switch {
+		case p.skips(l.head):
+			p.condemn(l)
 		case p.tooOld(l.head):
 			p.skip(l)
 		case l.head.Payload == nil: // evicted while it was due

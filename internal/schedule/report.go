@@ -15,6 +15,7 @@ func (p *Partition) Snapshot() ledger.Snapshot {
 	snapshot := p.ledger.Snapshot()
 	base := &snapshot.Base
 	base.Order, base.LeaderEpoch, base.FirstPartitions = p.s.opts.Order, p.leaderEpoch, p.firstPartitions
+	base.Ops = p.ops
 	for _, l := range p.lanes {
 		if l.held {
 			base.Held = append(base.Held, checkpoint.Held{Hash: l.hash, From: l.from, Waiting: l.passed})
@@ -23,7 +24,7 @@ func (p *Partition) Snapshot() ledger.Snapshot {
 		var queue []int64
 		for e := l.head; e != nil; e = e.next {
 			if f := e.fail; f != nil {
-				base.Failures = append(base.Failures, checkpoint.Failure{Offset: e.Offset, Attempts: f.attempts, First: f.first, Error: f.report()})
+				base.Failures = append(base.Failures, checkpoint.Failure{Offset: e.Offset, Attempts: f.attempts, First: f.first, Error: f.report(), Parked: f.parked})
 			}
 			if foldable && (e != l.head || e.fail == nil) {
 				queue = append(queue, e.Offset)
@@ -75,8 +76,8 @@ type Stuck struct {
 	Error    string
 	Since    time.Time
 	// Behind is about how many records of its key have been read and wait for it.
-	Behind  int64
-	Running bool
+	Behind          int64
+	Running, Parked bool
 }
 
 // Status lists at most most stuck records. One that has not failed counts if it began before slow.
@@ -105,7 +106,7 @@ func (p *Partition) Status(most int, slow time.Time) Status {
 		if l.head != nil {
 			sawTime(&l.head.Item)
 		}
-		if l.failing() || l.state == overtaking || l.state == running && l.started.Before(slow) {
+		if l.failing() || l.state == overtaking && l.orphan().replay == nil || (l.state == running || l.state == overtaking) && l.started.Before(slow) {
 			stuck = append(stuck, l)
 		}
 	}
@@ -122,12 +123,18 @@ func (l *lane) describe() Stuck {
 	stuck := Stuck{Offset: e.Offset, Key: e.key(), Since: l.started, Behind: int64(l.count-1) + l.passed, Running: l.state == running}
 	if f := e.fail; f != nil {
 		stuck.Attempts, stuck.Error, stuck.Since = f.attempts, f.report(), f.first
+		stuck.Parked = f.parked
 	}
-	if l.state == overtaking {
+	if l.state == overtaking && l.orphan().replay != nil {
+		stuck.Error = "the handler of a replayed dead letter still has this key"
+	} else if l.state == overtaking {
 		stuck.Error = "a handler from before a rebalance still has this key"
 	}
 	return stuck
 }
+
+// orphan returns what an overtaking lane waits for.
+func (l *lane) orphan() *lane { return l.partition.s.orphans[l.partition.laneID(l.hash)] }
 
 // Counts returns the running totals.
 func (s *Scheduler) Counts() Counts { return s.counts }

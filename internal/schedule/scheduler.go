@@ -21,8 +21,11 @@ type Scheduler struct {
 	timers   byWake
 	letters  fifo[*lane]
 	breakers map[string]*breaker
-	// orphans counts the attempts that outlived their partition's assignment.
-	orphans map[laneID]int
+	// orphans has the lanes that keep a key busy from outside its queue: those
+	// that outlived their assignment, replays, and handlers that a skip has abandoned.
+	orphans   map[laneID]*lane
+	abandoned map[uint64]*lane // by ticket
+	commands  int              // under way
 
 	ticket uint64 // of the latest attempt
 	slots  int    // in use
@@ -42,12 +45,13 @@ type Scheduler struct {
 // New returns a scheduler with no partitions.
 func New(opts Options) *Scheduler {
 	s := &Scheduler{
-		opts:     opts,
-		random:   rand.New(rand.NewPCG(opts.Seed, 0)),
-		breakers: map[string]*breaker{},
-		orphans:  map[laneID]int{},
-		limit:    newLimiter(opts.Concurrency, opts.Adaptive),
-		memory:   memory{limit: opts.Memory},
+		opts:      opts,
+		random:    rand.New(rand.NewPCG(opts.Seed, 0)),
+		breakers:  map[string]*breaker{},
+		orphans:   map[laneID]*lane{},
+		abandoned: map[uint64]*lane{},
+		limit:     newLimiter(opts.Concurrency, opts.Adaptive),
+		memory:    memory{limit: opts.Memory},
 	}
 	s.SetRate(opts.Rate)
 	return s
@@ -89,7 +93,7 @@ func (s *Scheduler) Join(first Task, now time.Time) (Task, bool) {
 // after it are returned whatever their outcome.
 func (s *Scheduler) Follow(last Task) (Task, bool) {
 	p, l := last.Partition, last.entry.lane
-	if last.Alone() || !l.keyed || p.mode != active || p.breaker.open || !s.pace.ready(s.now) {
+	if last.Alone() || !l.keyed || p.mode != active || p.command != nil || p.breaker.open || !s.pace.ready(s.now) {
 		return Task{}, false
 	}
 	for last.entry.next == nil && p.examine() {
@@ -115,8 +119,10 @@ func (s *Scheduler) HasWork() bool { return s.turns.len > 0 && s.pace.ready(s.no
 // HasSlot reports whether a slot is free.
 func (s *Scheduler) HasSlot() bool { return s.slots < s.limit.current }
 
-// Idle reports whether no record is in memory or held, so Tick has nothing to do.
-func (s *Scheduler) Idle() bool { return s.memory.total() == 0 && s.memory.heldLanes == 0 }
+// Idle reports whether no record is in memory or held and no command is under way, so Tick has nothing to do.
+func (s *Scheduler) Idle() bool {
+	return s.memory.total() == 0 && s.memory.heldLanes == 0 && s.commands == 0
+}
 
 func (s *Scheduler) next(joining bool) (Task, bool) {
 	if !s.pace.ready(s.now) {
@@ -182,7 +188,8 @@ func (s *Scheduler) Tick(now time.Time) {
 		p := s.partitions[(i+int(s.ticket%uint64(len(s.partitions))))%len(s.partitions)]
 		p.reportSkipped(false)
 		p.breaker.tick()
-		if p.inbox.len > 0 || p.ready.Len() > 0 || p.retries.len > 0 {
+		p.pursue()
+		if p.inbox.len > 0 || p.ready.Len() > 0 || p.retries.len > 0 || p.command != nil {
 			s.list(p)
 		}
 	}

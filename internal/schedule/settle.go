@@ -27,6 +27,7 @@ type failure struct {
 	// doomed says that the next step is a dead letter; letterError is why the last write failed.
 	doomed      bool
 	letterError string
+	parked      bool
 
 	evicted bool
 	key     []byte // kept while evicted
@@ -59,6 +60,7 @@ func (e *entry) attempts() int {
 func (s *Scheduler) Settle(t Task, outcome Outcome, now time.Time) bool {
 	e, p := t.entry, t.Partition
 	if e.ticket != t.ticket {
+		s.settleAbandoned(t)
 		return false
 	}
 	s.now = now
@@ -70,12 +72,13 @@ func (s *Scheduler) Settle(t Task, outcome Outcome, now time.Time) bool {
 		p.breaker.await(l, false)
 	}
 	if p.mode == dropped {
-		if l.state == running && l.keyed {
-			s.orphanEnded(p.laneID(l.hash))
-		}
+		s.orphanEnded(l)
 		return false
 	}
 	switch {
+	case l.replay != nil:
+		p.replaying--
+		return p.settleReplay(l.replay, outcome, late)
 	case l.state == burying:
 		s.settleLetter(e, outcome)
 	case late || outcome.Verdict == Returned:
@@ -91,6 +94,7 @@ func (s *Scheduler) Settle(t Task, outcome Outcome, now time.Time) bool {
 		s.counts.Filtered++
 		p.breaker.probeAt = now // as a probe it has told nothing
 		p.finish(l)
+	case p.skips(e): // most likely it failed for being cancelled
 	default:
 		s.fail(e, t.ticket, outcome)
 	}
@@ -112,6 +116,10 @@ func (s *Scheduler) TimeOut(t Task, text string, now time.Time) {
 	}
 	s.now, e.timedOut = now, true
 	t.Partition.breaker.await(e.lane, false)
+	if r := e.lane.replay; r != nil {
+		t.Partition.failReplay(r, text)
+		return
+	}
 	s.fail(e, t.ticket, Outcome{Verdict: Failed, Error: text})
 }
 
@@ -196,7 +204,14 @@ func (s *Scheduler) TakeLetter() (Letter, bool) {
 	for s.letters.len > 0 {
 		if l := s.letters.pop(); l.partition.mode != dropped {
 			l.state = burying
-			return Letter{Task: s.issue(l.head, l.head.fail.attempts), Error: l.head.fail.text}, true
+			letter := Letter{Task: s.issue(l.head, l.head.attempts())}
+			if l.failing() {
+				letter.Error = l.head.fail.text
+			}
+			if p := l.partition; p.skips(l.head) && p.command.burying {
+				letter.Skipped, letter.SkippedBy = true, p.command.Operator
+			}
+			return letter, true
 		}
 	}
 	return Letter{}, false
@@ -206,13 +221,19 @@ func (s *Scheduler) TakeLetter() (Letter, bool) {
 const maxLetterBackoff = 5 * time.Second
 
 func (s *Scheduler) settleLetter(e *entry, outcome Outcome) {
-	if outcome.Verdict == Acked {
+	switch l, p, f := e.lane, e.lane.partition, e.fail; {
+	case p.skips(e) && p.command.burying:
+		p.settleSkipLetter(l, outcome)
+	case outcome.Verdict != Acked:
+		f.tries++
+		f.letterError = shorten(outcome.Error, maxErrorText)
+		f.due = s.now.Add(min(s.backoff(f.tries), s.jitter(maxLetterBackoff)))
+	case s.opts.Park && l.keyed:
 		s.counts.DeadLettered++
-		e.lane.partition.finish(e.lane)
-		return
+		f.parked, f.doomed, f.letterError = true, false, ""
+		p.report(Event{Kind: Parked, Offsets: checkpoint.Run{From: e.Offset, To: e.Offset + 1}, Count: 1})
+	default:
+		s.counts.DeadLettered++
+		p.finish(l)
 	}
-	f := e.fail
-	f.tries++
-	f.letterError = shorten(outcome.Error, maxErrorText)
-	f.due = s.now.Add(min(s.backoff(f.tries), s.jitter(maxLetterBackoff)))
 }

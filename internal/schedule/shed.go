@@ -229,7 +229,7 @@ func (p *Partition) reportEvicted(count int64) {
 // evict drops the content of a lane's first record if it is waiting for a retry.
 func (s *Scheduler) evict(l *lane) bool {
 	e := l.head
-	if l.state != waiting && l.state != due || e.Payload == nil || e.Size <= evictedCost {
+	if l.state != waiting && l.state != due && l.state != parked || e.Payload == nil || e.Size <= evictedCost {
 		return false
 	}
 	e.fail.key, e.fail.evicted = e.key(), true

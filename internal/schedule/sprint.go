@@ -50,7 +50,7 @@ func (s *Scheduler) plain() bool {
 
 // unhindered returns the first records of the inbox, as far as they are next to run and wait for no other.
 func (p *Partition) unhindered(most int) []Item {
-	if p.mode != active || p.sprinting > 0 || p.inbox.len == 0 || p.ready.Len() > 0 || p.retries.len > 0 ||
+	if p.mode != active || p.command != nil || p.sprinting > 0 || p.inbox.len == 0 || p.ready.Len() > 0 || p.retries.len > 0 ||
 		p.breaker.open || p.breaker.window > 0 || !p.mayExamine() {
 		return nil
 	}

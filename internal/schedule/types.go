@@ -29,6 +29,8 @@ type Options struct {
 	// Attempts is how many a record gets before that; 0 is no limit.
 	Attempts  int
 	NoBreaker bool
+	// Park keeps a record that has a key open after its dead letter, until a command ends that.
+	Park bool
 
 	// MaxAge and MaxLag skip records that are too old or too far from the end; 0 is off.
 	MaxAge time.Duration
@@ -96,6 +98,9 @@ type Task struct {
 type Letter struct {
 	Task
 	Error string
+	// SkippedBy is the operator, if Skipped says that the letter is for a skip.
+	Skipped   bool
+	SkippedBy string
 }
 
 // Verdict is how an attempt ended.
@@ -141,6 +146,12 @@ const (
 	Stalled
 	BreakerOpened
 	BreakerClosed
+	// Skipped: Operator has skipped the record in Offsets.
+	Skipped
+	// Parked: the record in Offsets has a dead letter, and its key waits for an operator.
+	Parked
+	// Answered: a command has ended, so a checkpoint is due.
+	Answered
 )
 
 // Event is something that must not pass in silence.
@@ -151,12 +162,15 @@ type Event struct {
 	Offsets   checkpoint.Run
 	Count     int64
 	Error     string
+	Operator  string
 }
 
 // Counts are running totals.
 type Counts struct {
 	Acked, Failed, DeadLettered int64
 	TooOld, Vanished, Filtered  int64
+	// Skipped counts the records that operators have skipped.
+	Skipped int64
 	// Of Failed, these were Permanent and Unavailable.
 	Permanent, Unavailable int64
 	// Refetched is the size of all that the catch-up reader has brought.

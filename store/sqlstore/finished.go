@@ -19,17 +19,21 @@ const idleGrace = 2 * time.Second
 // errFinished says that an earlier delivery of the record has committed.
 var errFinished = errors.New("already finished")
 
+// errReplayTooLate is for a letter whose offset no longer has a row, so nothing could tell a second replay from the first.
+var errReplayTooLate = errors.New("sqlstore: the checkpoint has passed this dead letter, so it cannot run exactly once; replay it to its topic, or set ParkDeadLetters")
+
 // delivery is what the tables need to know of an attempt at a record.
 type delivery struct {
 	claim                            spout.Claim
 	partitionID, offset, fingerprint int64
 	topicID                          string
+	replayed                         bool
 	// idle frees the locks of a process that freezes, even if nobody claims its partition.
 	idle time.Duration
 }
 
 func newDelivery(ctx context.Context, partitionID int64, claim spout.Claim, r *spout.Record) delivery {
-	d := delivery{claim: claim, partitionID: partitionID, offset: r.Offset, fingerprint: fingerprint(r)}
+	d := delivery{claim: claim, partitionID: partitionID, offset: r.Offset, fingerprint: fingerprint(r), replayed: r.Replayed}
 	if r.TopicID != [16]byte{} {
 		d.topicID = hex.EncodeToString(r.TopicID[:])
 	}
@@ -70,6 +74,8 @@ func (s *Store) whyNoRow(ctx context.Context, tx *sql.Tx, d delivery) error {
 		return err
 	case differ(state.topicID, d.topicID):
 		return fmt.Errorf("%s was recreated since its checkpoint: %w", d.claim.Topic, spout.ErrFenced)
+	case d.offset < state.finishedBelow && d.replayed:
+		return errReplayTooLate
 	case d.offset < state.finishedBelow:
 		return errFinished
 	}

@@ -122,6 +122,8 @@ func (s *Store) transact(ctx, patience context.Context, d delivery, handle func(
 	switch {
 	case errors.Is(err, errFinished):
 		return nil
+	case errors.Is(err, errReplayTooLate):
+		return err
 	case errors.Is(err, spout.ErrFenced):
 		return s.wrap(err)
 	case err != nil:

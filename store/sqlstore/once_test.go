@@ -69,6 +69,17 @@ func (o *owner) expect(effects, rows int) {
 
 func at(offset int64) spout.Checkpoint { return spout.Checkpoint{Topic: "orders", Offset: offset} }
 
+func TestAReplayRunsOnceOrFails(t *testing.T) {
+	o := newOwner(t)
+	o.record.Replayed = true
+	check(t, o.Save(o.ctx, o.claim, at(2)))
+	o.finish(2, 2)
+	if err := o.deliver(1, succeed); !errors.Is(err, errReplayTooLate) {
+		t.Errorf("a letter below the checkpoint gave %v", err)
+	}
+	o.expect(1, 1)
+}
+
 func TestARecordRunsOnceWhateverCheckpointsFollow(t *testing.T) {
 	o := newOwner(t)
 	o.finish(0, 1, 3, 0, 1, 3)
