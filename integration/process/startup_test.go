@@ -98,7 +98,7 @@ func sitOutBroker(t *testing.T, cluster *harness.Cluster, leave, comeBack func()
 	comeBack()
 	for m, w := range groups {
 		w.Load(records, overKeys(50))
-		m.AwaitLog("Kafka answers again")
+		m.AwaitLog("the wait is over")
 		if counts := w.Verdict(); counts.Handled != 2*records {
 			t.Errorf("work did not resume: %+v", counts)
 		}

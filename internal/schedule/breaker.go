@@ -124,7 +124,7 @@ func (b *breaker) succeeded(ticket uint64) {
 	b.successStart, b.successEnd = max(b.successStart, ticket), s.ticket
 	for b.doubts.Len() > 0 {
 		e := b.doubts.Front().Value.(*entry)
-		if e.fail.lastTicket > ticket {
+		if e.fail.failedAt >= ticket {
 			break
 		}
 		b.forget(e.fail)
@@ -159,7 +159,8 @@ func (b *breaker) failed(e *entry, ticket uint64, verdict Verdict, spent bool) {
 		}
 		return
 	}
-	if f.lastTicket, f.last = ticket, b.s.now; f.doubt == nil {
+	// Attempts that overlap may reach the downstream in any order, so only one that starts from now on can contradict this.
+	if f.failedAt, f.last = b.s.ticket, b.s.now; f.doubt == nil {
 		f.doubt = b.doubts.PushBack(e)
 	} else {
 		b.doubts.MoveToBack(f.doubt)

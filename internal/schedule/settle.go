@@ -32,8 +32,8 @@ type failure struct {
 	evicted bool
 	key     []byte // kept while evicted
 
-	// For the breaker: the tickets of the first and the latest failed attempt.
-	firstTicket, lastTicket uint64
+	// For the breaker: the ticket of the first failed attempt, and the latest ticket at the last failure.
+	firstTicket, failedAt uint64
 	last                    time.Time
 	inherited               bool
 	refundable              int
