@@ -6,9 +6,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.atomic.AtomicBoolean;
-import org.apache.kafka.clients.consumer.CooperativeStickyAssignor;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
-import org.apache.kafka.clients.consumer.RangeAssignor;
 import org.apache.kafka.common.errors.WakeupException;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.kafka.common.serialization.StringDeserializer;
@@ -17,19 +15,17 @@ import org.apache.kafka.common.serialization.StringDeserializer;
 record Consumers(String brokers, String group, String topic, int concurrency, Meter meter) {
     private static final Duration RETRY_DELAY = Duration.ofMillis(100);
 
-    private KafkaConsumer<String, byte[]> connect(boolean autoCommit, Class<?> assignor) {
+    private KafkaConsumer<String, byte[]> connect(boolean autoCommit) {
         Map<String, Object> settings = Map.of(
             "bootstrap.servers", brokers, "group.id", group, "enable.auto.commit", autoCommit,
-            "auto.offset.reset", "earliest", "heartbeat.interval.ms", 1000,
-            "partition.assignment.strategy", assignor.getName());
+            "auto.offset.reset", "earliest", "heartbeat.interval.ms", 1000);
         return new KafkaConsumer<>(settings, new StringDeserializer(), new ByteArrayDeserializer());
     }
 
     AutoCloseable parallel(int member) {
         int threads = concurrency > 0 ? concurrency : ParallelConsumerOptions.DEFAULT_MAX_CONCURRENCY;
         var processor = ParallelStreamProcessor.createEosStreamProcessor(ParallelConsumerOptions.<String, byte[]>builder()
-            // The default assignor: with the cooperative one, a restart broke key order.
-            .consumer(connect(false, RangeAssignor.class))
+            .consumer(connect(false))
             .ordering(ParallelConsumerOptions.ProcessingOrder.KEY)
             .maxConcurrency(threads)
             // The default buffer starts at twice the threads, and starves them while it grows.
@@ -46,7 +42,7 @@ record Consumers(String brokers, String group, String topic, int concurrency, Me
     }
 
     AutoCloseable plain(int member) {
-        var consumer = connect(true, CooperativeStickyAssignor.class);
+        var consumer = connect(true);
         var stopping = new AtomicBoolean();
         var loop = new FutureTask<Void>(() -> {
             try (consumer) {

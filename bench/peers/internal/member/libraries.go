@@ -29,7 +29,6 @@ func configureSarama(config *sarama.Config) *sarama.Config {
 	config.Version = sarama.V4_0_0_0
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
 	config.Consumer.Group.Heartbeat.Interval = heartbeat
-	config.Consumer.Group.Rebalance.GroupStrategies = []sarama.BalanceStrategy{sarama.NewBalanceStrategyCooperativeSticky()}
 	return config
 }
 
@@ -54,7 +53,7 @@ func (claims) Setup(sarama.ConsumerGroupSession) error   { return nil }
 func (claims) Cleanup(sarama.ConsumerGroupSession) error { return nil }
 
 func (c claims) ConsumeClaim(session sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) error {
-	// The channel is closed when the claim ends, which spares a select for each record.
+	// The channel is closed when the session ends, which spares a select for each record.
 	ctx := session.Context()
 	for msg := range claim.Messages() {
 		if ctx.Err() != nil {
