@@ -126,11 +126,7 @@ func (c *Consumer) beginLease(a *assignment, topicID [16]byte, found position, f
 
 func (c *Consumer) endLease(a *assignment) {
 	if l := a.lease; l != nil {
-		for _, r := range c.runs {
-			if r.sprint.lease == l {
-				c.land(r)
-			}
-		}
+		c.landSprints(l)
 		if c.restored != nil {
 			c.restored.remember(l)
 		}

@@ -64,6 +64,7 @@ func (c *Consumer) beginCommand(l *lease, order schedule.Command) {
 	if !l.current() {
 		return
 	}
+	c.landSprints(l)
 	if l.duty.begun = l.core.Obey(order, time.Now()); l.duty.begun {
 		c.obey(l)
 	} else {

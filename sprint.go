@@ -57,6 +57,14 @@ func (c *Consumer) land(r *run) {
 	s.Sprint, s.lease = schedule.Sprint{}, nil
 }
 
+func (c *Consumer) landSprints(l *lease) {
+	for _, r := range c.runs {
+		if r.sprint.lease == l {
+			c.land(r)
+		}
+	}
+}
+
 // sprint releases the lock and calls the handler for each record, until one
 // fails or the run is landed from elsewhere. It returns how many it got to.
 func (p *pool) sprint(r *run) (done int) {

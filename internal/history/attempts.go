@@ -22,7 +22,7 @@ func (c *Checker) OutageEnded() {
 func (c *Checker) charge(d *Delivery) {
 	r := d.record
 	switch {
-	case d.stale() || d.cancelled:
+	case d.stale() || d.cancelled || d.replay:
 	case d.started > c.outage && r.spent == 0:
 		r.spentInOutage++
 	default:

@@ -33,6 +33,7 @@ type Delivery struct {
 	tenure                    *tenure
 	started                   Moment
 	timedOut, cancelled, over bool
+	replay                    bool
 }
 
 // Started says that a member gave a record to its handler. Attempts count from 1; 0 is unknown.
@@ -112,8 +113,8 @@ func (c *Checker) Ended(d *Delivery, outcome Outcome) {
 		return
 	}
 	d.over = true
-	if l := r.lane(d.member.order); l != nil {
-		l.running = slices.DeleteFunc(l.running, func(other *Delivery) bool { return other == d })
+	if d.freeKey(); d.replay {
+		return
 	}
 	if outcome == Acked && d.cancelled && c.options.Outside {
 		outcome = AckedUnsure // the grace may be over
@@ -135,6 +136,12 @@ func (c *Checker) Ended(d *Delivery, outcome Outcome) {
 		c.charge(d)
 	case Failed:
 		c.charge(d)
+	}
+}
+
+func (d *Delivery) freeKey() {
+	if l := d.record.lane(d.member.order); l != nil {
+		l.running = slices.DeleteFunc(l.running, func(other *Delivery) bool { return other == d })
 	}
 }
 

@@ -24,6 +24,8 @@ const (
 	filtered
 	skipped
 	deadLettered
+	replayed
+	overridden
 
 	assigned
 	revoked
@@ -43,6 +45,10 @@ const (
 	reported
 	buffered
 	stalled
+	commanded
+	obeyed
+	answered
+	dispatched
 	ended
 )
 
@@ -59,6 +65,12 @@ var wording = [...]string{
 	filtered:          "{m} filters out {p} offset {o}",
 	skipped:           "{m} skips {p} offset {o}",
 	deadLettered:      "{m} has the dead letter of {p} offset {o} acknowledged",
+	replayed:          "{m} replays the dead letter of {p} offset {o}",
+	overridden:        "{m} takes the key of {p} offset {o} from its handler",
+	commanded:         "command {n} of {p} is given",
+	obeyed:            "{m} carries out command {n} of {p}",
+	answered:          "command {n} of {p} is answered",
+	dispatched:        "{m} dispatches from {p}",
 	assigned:          "{m} is assigned {p}",
 	revoked:           "{m} lets {p} go cleanly",
 	lost:              "{m} loses {p}",

@@ -19,8 +19,10 @@ type Member struct {
 type tenure struct {
 	partition *partition
 	memory
-	over  bool
-	clean bool // it ended with a handover, not by being lost
+	began  Moment
+	paused bool
+	over   bool
+	clean  bool // it ended with a handover, not by being lost
 }
 
 // A memory is what an owner knows to be finished: what it finished itself since
@@ -37,9 +39,9 @@ type Checkpoint struct {
 	member    *Member
 	tenure    *tenure
 	memory
-	taken, landed Moment
-	offset        int64
-	degraded      bool
+	taken, landed    Moment
+	offset           int64
+	degraded, paused bool
 }
 
 func (m *Member) tenure(p *partition) *tenure {
@@ -87,7 +89,7 @@ func (c *Checker) Assigned(m *Member, name Partition) {
 	p := c.partition(name)
 	m.release(p)
 	at := c.log(event{kind: assigned, member: m.id, partition: p.id})
-	p.owner = &tenure{partition: p, memory: memory{base: cmp.Or(p.owed, p.landed), since: at}}
+	p.owner = &tenure{partition: p, began: at, paused: p.paused, memory: memory{base: cmp.Or(p.owed, p.landed), since: at}}
 	m.tenures = append(m.tenures, p.owner)
 }
 
@@ -158,7 +160,7 @@ func (c *Checker) Taken(m *Member, name Partition) *Checkpoint {
 	cp := &Checkpoint{partition: p, member: m, tenure: m.tenure(p)}
 	cp.taken = c.log(event{kind: taken, member: m.id, partition: p.id})
 	if cp.tenure != nil {
-		cp.memory = cp.tenure.memory
+		cp.memory, cp.paused = cp.tenure.memory, cp.tenure.paused
 	}
 	return cp
 }
@@ -182,6 +184,7 @@ func (c *Checker) land(cp *Checkpoint, offset int64, degraded bool) {
 	}
 	cp.offset, cp.degraded, cp.landed = offset, degraded, c.log(e)
 	p.landed, p.owed = cp, nil
+	p.landCommands(cp)
 	if r := p.all.openBelow(offset); r != nil && cp.passes(r) {
 		c.violate(NoLoss, r, "is open below the committed offset", cp.landed)
 	}

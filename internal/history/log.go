@@ -112,6 +112,8 @@ type partition struct {
 	owed     *Checkpoint   // what a clean handover since the last commit should have committed
 	seen     []*Checkpoint // from outside, every commit
 	doubts   []doubt
+	commands []*Command
+	paused   bool // in the last commit
 }
 
 func (c *Checker) partition(name Partition) *partition {

@@ -23,6 +23,7 @@ type player struct {
 	members     map[string]*history.Member
 	deliveries  map[string]*history.Delivery
 	checkpoints map[string]*history.Checkpoint
+	command     *history.Command
 	mark        history.Moment
 }
 
@@ -60,6 +61,10 @@ func (p *player) logStep(verb string, args []string) bool {
 			p.records[strconv.FormatInt(p.next, 10)] = p.Produced(orders0, p.next, key)
 			p.next++
 		}
+	case "command":
+		p.command = p.Commanded(orders0)
+	case "confirm", "refuse":
+		p.Answered(p.command, verb == "confirm")
 	case "at":
 		p.next = p.number(args[0])
 	case "logend":
@@ -147,6 +152,16 @@ func (p *player) memberStep(verb, name string, args []string) {
 		p.Filtered(m, p.records[args[0]])
 	case "skip":
 		p.Skipped(m, p.records[args[0]])
+	case "obey":
+		p.Obeyed(m, p.command)
+	case "pause":
+		p.Paused(m, orders0, true)
+	case "dispatch":
+		p.Dispatched(m, orders0)
+	case "replay":
+		p.deliveries[name+args[0]] = p.Replaying(m, p.records[args[0]])
+	case "override":
+		p.Overridden(p.deliveries[name+args[0]])
 	case "buffer":
 		p.Buffered(m, p.number(args[0]))
 	default:

@@ -37,12 +37,18 @@ type assignment struct {
 	live, catchUp reader
 	commitAt      time.Time
 	commit        *commit // the latest
+
+	// duty is the command that it has yet to answer.
+	duty        *command
+	dutyBegan   time.Time
+	nextCommand int
 }
 
 type commit struct {
 	checkpoint.Encoded
 	by       *assignment
 	judged   *history.Checkpoint
+	answer   *schedule.Answer
 	arrives  time.Time
 	answered bool
 	accepted bool
@@ -122,6 +128,7 @@ func (a *assignment) enter(s stage, longest time.Duration) {
 
 func (a *assignment) step() {
 	w, m := a.w, a.member
+	a.obey()
 	over := !w.now.Before(a.stageEnds)
 	committing := a.commit != nil && !a.commit.answered
 	switch {
@@ -156,6 +163,7 @@ func (a *assignment) step() {
 func (a *assignment) release(tell func(*history.Member, history.Partition)) {
 	a.w.logf("%v is let go", a)
 	a.member.cancelCalls(a.partition)
+	a.member.reportEvents()
 	a.partition.Drop()
 	tell(a.member.judged, a.log.name)
 	a.stage = released
@@ -168,7 +176,7 @@ func (a *assignment) takeCheckpoint() {
 	w := a.w
 	encoded := a.partition.Snapshot().Encode(a.log.scope, w.metadataLimit)
 	a.member.reportEvents()
-	a.commit = &commit{Encoded: encoded, by: a, judged: w.checker.Taken(a.member.judged, a.log.name)}
+	a.commit = &commit{Encoded: encoded, by: a, answer: a.partition.Answer(), judged: w.checker.Taken(a.member.judged, a.log.name)}
 	w.reachIf(encoded.Loss == checkpoint.LostFinished, CheckpointDegraded)
 	if len(encoded.Metadata) > w.metadataLimit {
 		w.failf("%v commits %d bytes of metadata, over the limit of %d", a, len(encoded.Metadata), w.metadataLimit)

@@ -31,6 +31,13 @@ const (
 	BatchSplit
 	SkippedAsOld
 	Sprinted
+	SkippedByOperator
+	HandlerAbandoned
+	Sought
+	LetterReplayed
+	ParkedKeyReplayed
+	CommandRefused
+	AnswerInherited
 	situations
 )
 
@@ -41,6 +48,7 @@ func (s Situation) String() string {
 		"cut found on load", "cut found mid-stream", "open record vanished", "unread record expired",
 		"narrowed", "commit fenced", "ack after timeout", "ack after drop", "breaker opened",
 		"letter written", "letter refused", "joined", "followed", "batch split", "skipped as old", "sprinted",
+		"skipped by an operator", "handler abandoned", "sought", "letter replayed", "parked key replayed", "command refused", "answer inherited",
 	}[s]
 }
 

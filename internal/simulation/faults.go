@@ -64,6 +64,9 @@ func compactSome(l *log) {
 
 func electLeader(l *log) {
 	end := max(l.start, l.end-pick[int64](l.w, 0, 3, 20, 100))
+	if l.w.commandRate > 0 {
+		end = l.end // a command names its record by offset, so the checker could not tell which it means
+	}
 	l.w.logf("%v has a new leader, whose log ends at %d of %d", l.name, end, l.end)
 	l.elect(end)
 	l.produce(pick(l.w, 0, 5, 30))
@@ -86,7 +89,7 @@ func tamper(l *log) {
 		c.Offset = max(0, c.Offset-w.random.Int64N(4))
 	}
 	w.logf("%v is reset to %d with %q", l.name, c.Offset, c.Metadata)
-	l.committed = &c
+	l.committed, l.tampered = &c, true
 	w.checker.Committed(w.checker.Taken(w.checker.Member("a tool", 0), l.name), c.Offset, true)
 }
 

@@ -25,6 +25,7 @@ type run struct {
 	record    *record
 	delivery  *history.Delivery
 	cancelled bool
+	abandoned bool // by a skip
 }
 
 func (m *member) dispatch() {
@@ -34,7 +35,7 @@ func (m *member) dispatch() {
 			continue
 		}
 		first, ok := s.Take(w.now)
-		if !ok {
+		if m.reportEvents(); !ok {
 			return
 		}
 		c := &call{ends: w.within(w.latency), timesOut: w.now.Add(w.timeout)}
@@ -44,13 +45,15 @@ func (m *member) dispatch() {
 		m.calls = append(m.calls, c)
 		for task, ok := first, true; ok; task, ok = m.extend(c) {
 			r := run{task: task, record: task.Payload.(*record)}
+			m.reportEvents() // a skip may have made way for it
+			w.checker.Dispatched(m.judged, w.logs[task.Partition.ID].name)
 			if len(c.runs) == 0 || w.batching == acrossKeys {
 				m.deliver(&r)
 			}
 			if len(c.runs) > 0 && (task.Alone() || first.Alone()) {
 				w.failf("%s put offset %d in a batch with one that must run alone", m.name, r.record.offset)
 			}
-			if r.record.offset >= m.assignmentOf(task.Partition).ceiling {
+			if r.record.offset >= m.assignmentOf(task.Partition).ceiling && r.record.letter == nil {
 				w.failf("%s starts offset %d, above the ceiling", m.name, r.record.offset)
 			}
 			c.hung = c.hung || r.record.nature == stuckHanging && w.batching != acrossKeys
@@ -76,6 +79,10 @@ func (m *member) deliver(r *run) {
 	w := m.w
 	if w.trace != nil {
 		w.logf("%s starts %d@%d (key %d, %d bytes), attempt %d", m.name, r.task.Partition.ID, r.record.offset, r.record.key, r.record.size, r.task.Attempt)
+	}
+	if r.record.letter != nil {
+		m.startReplay(r)
+		return
 	}
 	if r.record.nature == tooOld {
 		w.failf("%s delivers offset %d, which is too old", m.name, r.record.offset)
@@ -154,7 +161,7 @@ func (m *member) end(c *call) {
 		case r.delivery == nil:
 			m.deliver(r)
 		}
-		goOn, interrupted = m.settle(r, outcome, c.timedOut && !r.cancelled), r.cancelled
+		goOn, interrupted = m.settle(r, outcome, c.timedOut && !r.cancelled || r.abandoned), r.cancelled
 	}
 	s.Release()
 	if m.settled != nil && w.trouble(0.2) && s.Settle(*m.settled, schedule.Outcome{}, w.now) {
@@ -174,6 +181,10 @@ func (m *member) settle(r *run, outcome schedule.Outcome, timedOut bool) bool {
 	acked := outcome.Verdict == schedule.Acked
 	if r.cancelled && !acked {
 		outcome.Verdict = schedule.Returned
+	}
+	if r.record.letter != nil {
+		m.endReplay(r, outcome)
+		return false
 	}
 	current, counts := m.owns(r.task.Partition)
 	judged := judgedOutcomes[outcome.Verdict]
@@ -234,32 +245,38 @@ func (w *world) answer(r *record) schedule.Outcome {
 type letterWrite struct {
 	task schedule.Task
 	ends time.Time
+	skip bool
 }
 
 func (m *member) writeLetters() {
 	w, s := m.w, m.scheduler
 	for s.HasLetters() {
 		if letter, ok := s.TakeLetter(); ok {
-			m.writes = append(m.writes, &letterWrite{letter.Task, w.within(30 * ms)})
+			m.writes = append(m.writes, &letterWrite{letter.Task, w.within(30 * ms), letter.Skipped})
 		}
 	}
 	m.writes = slices.DeleteFunc(m.writes, func(write *letterWrite) bool {
 		if w.now.Before(write.ends) {
 			return false
 		}
-		m.endWrite(write.task)
+		m.endWrite(write.task, write.skip)
 		return true
 	})
 }
 
-func (m *member) endWrite(task schedule.Task) {
+func (m *member) endWrite(task schedule.Task, skip bool) {
 	w, r := m.w, task.Payload.(*record)
 	stored := !w.now.Before(w.lettersReturn) && !w.trouble(w.ioTrouble)
 	heard := stored && !w.trouble(w.ioTrouble)
 	w.logf("%s writes the dead letter of %d@%d: stored %t, heard %t", m.name, task.Partition.ID, r.offset, stored, heard)
 	w.reachIf(stored, LetterWritten)
 	w.reachIf(!stored, LetterRefused)
-	if stored {
+	l := w.logs[task.Partition.ID]
+	if stored && r.nature != tooOld {
+		l.letters = append(l.letters, r)
+	}
+	// A skip is reported when it finishes its record, and a parked record stays open.
+	if parks := w.options.Park && !l.item(r, m.order).Unordered; stored && !skip && !parks {
 		var hearer *history.Member
 		if _, counts := m.owns(task.Partition); counts && heard {
 			hearer = m.judged

@@ -33,6 +33,7 @@ type record struct {
 	nature   nature
 	finished bool
 	judged   *history.Record
+	letter   *letter
 }
 
 func (r *record) Detach() schedule.Payload { return r }
@@ -64,12 +65,18 @@ type log struct {
 	owner     *assignment
 	committed *checkpoint.Encoded
 	commits   []*commit // on their way
+	tampered  bool
+
+	// every has the records by offset, also once they have left the log, and letters those that have a dead letter.
+	every    map[int64]*record
+	letters  []*record
+	commands []*command
 }
 
 func newLog(w *world, id int32) *log {
 	topic := pick(w, "t", "t", "u")
 	return &log{
-		w: w, name: history.Partition{Topic: topic, ID: id}, terms: []leaderTerm{{}},
+		w: w, name: history.Partition{Topic: topic, ID: id}, terms: []leaderTerm{{}}, every: map[int64]*record{},
 		scope: checkpoint.Scope{TopicID: [16]byte{topic[0]}, Partition: id},
 	}
 }
@@ -92,7 +99,7 @@ func (l *log) produce(count int) {
 			l.stuck = append(l.stuck, r)
 			w.stuck++
 		}
-		l.records = append(l.records, r)
+		l.records, l.every[r.offset] = append(l.records, r), r
 		if l.end++; w.chance(w.gapShare) {
 			l.end += 1 + w.random.Int64N(3)
 		}

@@ -66,6 +66,7 @@ func (m *member) step() {
 		m.dispatch()
 		busy = m.endCalls()
 		m.writeLetters()
+		m.reportEvents()
 	}
 	for _, a := range m.assignments {
 		a.step()
@@ -92,6 +93,10 @@ func (m *member) tick() {
 	before := positions()
 	m.scheduler.Tick(m.w.now)
 	m.w.reachIf(positions() < before, Rewound)
+	if m.w.commandRate > 0 {
+		m.haltUnwanted()
+		m.reportEvents()
+	}
 }
 
 func (m *member) reportEvents() {
@@ -102,6 +107,11 @@ func (m *member) reportEvents() {
 		}
 		if event.Kind == schedule.Vanished || event.Kind == schedule.TooOld {
 			w.checker.Reported(w.logs[event.Partition].name, event.Offsets.From, event.Offsets.To)
+		}
+		if event.Kind == schedule.Skipped {
+			m.assignment(w.logs[event.Partition]).skipped(event.Offsets.From)
+		} else if event.Kind == schedule.Answered {
+			m.assignment(w.logs[event.Partition]).concluded()
 		}
 		w.reachIf(event.Kind == schedule.Vanished, OpenRecordVanished)
 		w.reachIf(event.Kind == schedule.TooOld, SkippedAsOld)

@@ -37,9 +37,10 @@ type settings struct {
 	latency, timeout, commitEvery, drain   time.Duration
 	failureShare, filteredShare, ioTrouble float64
 
-	stormSteps int
-	faultRate  float64
-	faults     []int
+	stormSteps  int
+	faultRate   float64
+	faults      []int
+	commandRate float64
 }
 
 const (
@@ -83,6 +84,10 @@ func (w *world) drawSettings() {
 	}
 	if w.batching == perKey && w.chance(0.5) {
 		o.LingerCount, o.Linger = 3, 30*ms
+	}
+	// A checkpoint must have room for the number of a command.
+	if w.metadataLimit >= 64 && w.chance(0.5) {
+		w.commandRate, o.Park = pick(w, 0.03, 0.1, 0.3), o.DeadLetters && w.chance(0.4)
 	}
 	w.options = o
 	for i := range faults {

@@ -2,8 +2,8 @@
 // with several members, against a modelled log and coordinator, and has package
 // history judge the result. A seed decides everything, so it replays exactly.
 //
-// A run has three phases. In the storm, faults are drawn at random. In the lull
-// only a few records are still stuck, and all that do not wait for them must
+// A run has three phases. In the storm, faults and commands are drawn at random. In the
+// lull only a few records are still stuck, and all that do not wait for them must
 // finish. In the calm nothing fails, and lag must reach 0.
 //
 //	go test ./internal/simulation -run Seeds -seeds 1000000 -timeout 0
@@ -166,6 +166,7 @@ func (w *world) runUntil(done func() bool) bool {
 func (w *world) step(elapsed time.Duration) {
 	w.now = w.now.Add(elapsed)
 	w.coordinate()
+	w.operate()
 	for _, m := range w.members {
 		m.step()
 	}

@@ -20,6 +20,7 @@ func (m *member) startSprint() bool {
 	if !ok {
 		return false
 	}
+	w.checker.Dispatched(m.judged, w.logs[taken.Partition.ID].name)
 	if w.trouble(0.1) { // the worker was interrupted before it began
 		s.Land(taken, 0, 0)
 		s.Release()
