@@ -103,3 +103,34 @@ func TestPauseFromAQuickHandlerLetsNoOtherCallBegin(t *testing.T) {
 		}
 	})
 }
+
+func TestSnapshotAndStatusAmidSprintsAreExact(t *testing.T) {
+	inVirtualTime(t, func(s *behavior.Scene, _ *kfake.Cluster) {
+		const n, every = 40_000, 2001
+		s.Fill(1, behavior.Spread(n, 500, 1))
+		var handled atomic.Int64
+		asked := make(chan struct{}, n/every+1)
+		cfg := s.Config(func(cfg *spout.Config) {
+			cfg.Restore, cfg.Sharing, cfg.Concurrency = &spout.Snapshot{}, spout.Static(0, 1), 1
+		})
+		m := s.Start(cfg, spout.HandlerFunc(func(context.Context, *spout.Record) error {
+			if count := handled.Add(1); count%every == 0 || count == n {
+				asked <- struct{}{}
+				runtime.Gosched()
+			}
+			return nil
+		}))
+		for range cap(asked) {
+			<-asked
+			if acked := m.Status().Counts.Acked; acked > handled.Load() {
+				s.Errorf("%d are acked, and %d handled", acked, handled.Load())
+			}
+			s.Must(m.Snapshot(context.Background(), func(snapshot spout.Snapshot) error {
+				s.Equal("the snapshot's offset", snapshot.Checkpoints[0].Offset, handled.Load())
+				return nil
+			}))
+		}
+		s.Must(m.Stop())
+		s.Equal("calls", handled.Load(), n)
+	})
+}
