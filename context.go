@@ -94,8 +94,13 @@ func (a *attemptContext) Deadline() (time.Time, bool) { return a.deadline, !a.de
 
 func (a *attemptContext) Done() <-chan struct{} { return a.realize().Done() }
 
+// undisturbed reports whether only the deadline could have ended a context that is not real yet.
+func (a *attemptContext) undisturbed() bool {
+	return a.real.Load() == nil && a.parent.Err() == nil && !a.halt.pulled.Load()
+}
+
 func (a *attemptContext) Err() error {
-	if a.real.Load() == nil && a.parent.Err() == nil && !a.halt.pulled.Load() && (a.deadline.IsZero() || time.Until(a.deadline) > 0) {
+	if a.undisturbed() && (a.deadline.IsZero() || time.Until(a.deadline) > 0) {
 		return nil
 	}
 	return a.realize().Err()

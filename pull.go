@@ -40,12 +40,13 @@ type Delivery struct {
 
 	c   *Consumer
 	run run
-	ctx attemptContext
+	ctx *attemptContext
 }
 
 // Next waits for a delivery. It returns the error of ctx, or [ErrStopped].
 func (p *Puller) Next(ctx context.Context) (*Delivery, error) {
-	d := &Delivery{Record: new(Record), c: p.Consumer}
+	call := new(call)
+	d := &Delivery{Record: &call.record, c: p.Consumer, ctx: &call.ctx}
 	for ctx.Err() == nil {
 		p.mu.Lock()
 		now := time.Now()
@@ -73,7 +74,7 @@ func (p *Puller) Next(ctx context.Context) (*Delivery, error) {
 
 // Context ends when the delivery is settled or times out, and when the drain
 // time of a stop or rebalance is over or an operator skips the record.
-func (d *Delivery) Context() context.Context { return &d.ctx }
+func (d *Delivery) Context() context.Context { return d.ctx }
 
 // Ack finishes the record. It returns [ErrTooLate] if it had no effect.
 func (d *Delivery) Ack() error { return d.settle(schedule.Outcome{Verdict: schedule.Acked}) }

@@ -195,8 +195,10 @@ func (k *keeper[In, Out]) guard(call func() error, failed func(error)) {
 
 // sweep forgets the inputs that are settled, or that no record waits for any more.
 func (k *keeper[In, Out]) sweep() {
+	now := time.Now()
 	k.inputs = slices.DeleteFunc(k.inputs, func(in *Input[In]) bool {
-		if in.state.Load() == held && in.tree.abandoned() && in.state.CompareAndSwap(held, failed) {
+		if in.state.Load() == held && k.engine.abandoned(in.tree, now) && in.state.CompareAndSwap(held, failed) {
+			in.tree.drop()
 			k.vertex.meter.failed.Add(1)
 		}
 		return in.state.Load() != held

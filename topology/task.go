@@ -102,7 +102,8 @@ func (t *task[In, Out]) work() bool {
 	for len(t.unbegun) > 0 {
 		it := t.unbegun[0]
 		t.unbegun = t.unbegun[1:]
-		if it.tree.abandoned() {
+		if t.engine.abandoned(it.tree, began) {
+			it.tree.drop()
 			t.tally.dropped++
 			continue
 		}

@@ -18,8 +18,9 @@ type tree struct {
 	delivery *spout.Delivery
 	joint    *joint
 	// open never reaches 0 after a failure, because a failed value is not released.
-	open   atomic.Int64
-	failed atomic.Bool
+	open atomic.Int64
+	// settled lets only one of release and fail have the delivery.
+	settled atomic.Bool
 }
 
 type joint struct {
@@ -71,7 +72,7 @@ func cancelAfter(trees []*tree, cancel context.CancelCauseFunc) {
 // release closes one value, and appends the deliveries which that completes.
 func (t *tree) release(complete []*spout.Delivery) []*spout.Delivery {
 	switch {
-	case t.open.Add(-1) != 0:
+	case t.open.Add(-1) != 0 || t.settled.Swap(true):
 	case t.joint == nil:
 		complete = append(complete, t.delivery)
 	default:
@@ -85,7 +86,7 @@ func (t *tree) release(complete []*spout.Delivery) []*spout.Delivery {
 
 // fail fails each record of the tree that has not failed yet.
 func (t *tree) fail(err error) {
-	if t.failed.Swap(true) {
+	if t.settled.Swap(true) {
 		return
 	}
 	if t.joint != nil {
@@ -98,17 +99,16 @@ func (t *tree) fail(err error) {
 	}
 }
 
-// abandoned reports whether no record waits for the tree any more. If so it
-// has been failed, which gives back the records of a drain that is over.
-func (t *tree) abandoned() bool {
-	if t.failed.Load() {
-		return true
+// abandoned reports whether no record waits any more for a tree that has a value open.
+func (e *engine) abandoned(t *tree, now time.Time) bool {
+	return t.settled.Load() || e.puller.EndedBy(t.ctx, now)
+}
+
+// drop fails an abandoned tree, which gives back the records of a drain that is over.
+func (t *tree) drop() {
+	if !t.settled.Load() {
+		t.fail(context.Cause(t.ctx))
 	}
-	if t.ctx.Err() == nil {
-		return false
-	}
-	t.fail(context.Cause(t.ctx))
-	return true
 }
 
 // unanchored reports whether no record would answer for a failure.

@@ -73,6 +73,20 @@ func (s *Scheduler) Take(now time.Time) (Task, bool) {
 	return task, ok
 }
 
+// TakeBeside is Take from the partition of an earlier task, out of turn, which is cheaper.
+func (s *Scheduler) TakeBeside(earlier Task) (Task, bool) {
+	if !s.HasSlot() || !s.pace.ready(s.now) {
+		return Task{}, false
+	}
+	l := earlier.Partition.pick(false)
+	if l == nil {
+		return Task{}, false
+	}
+	s.slots++
+	s.limit.saw(s.slots)
+	return s.start(l.head), true
+}
+
 // Join starts one more attempt, on another key, in the slot of first.
 func (s *Scheduler) Join(first Task, now time.Time) (Task, bool) {
 	if first.Alone() {
