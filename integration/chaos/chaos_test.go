@@ -66,7 +66,7 @@ func faultsAtLength(t *testing.T, c *cluster, protocols []string, total *tally) 
 			r := startRun(t, c, setup{protocol: protocol, store: *storeKind, rate: recordsPerSecond, brokers: c.proxied})
 			defer r.report(total)
 			length := *duration / time.Duration(len(protocols))
-			r.inflict(drawn(i, slices.Concat(memberFaults, linkFaults, brokerFaults, r.storeFaults()), length), drawn(i, dataFaults, length))
+			r.inflict(drawn(i, slices.Concat(memberFaults, linkFaults, brokerFaults, r.storeFaults()), length), drawn(i, slices.Concat(dataFaults, commandFaults), length))
 			r.finish()
 		})
 		if !passed {
@@ -88,8 +88,10 @@ func eachFaultOnce(t *testing.T, c *cluster, protocols []string, total *tally) {
 	var wg sync.WaitGroup
 	for i, own := range [][]fault{memberFaults, linkFaults} {
 		var data []fault
-		for k := i; k < len(dataFaults); k += len(runs) {
-			data = append(data, dataFaults[k])
+		for k, f := range slices.Concat(dataFaults, commandFaults) {
+			if k%len(runs) == i {
+				data = append(data, f)
+			}
 		}
 		wg.Go(func() {
 			runs[i].inflict(once(i, slices.Concat(own, runs[i].storeFaults()), brokerFaults[i]), once(i, data))

@@ -40,11 +40,12 @@ func (s setup) String() string { return s.protocol + "-" + s.store }
 type run struct {
 	*witness.Witness
 	setup
-	t       *testing.T
-	cluster *cluster
-	admin   *kadm.Client
-	keeper  *keeper // nil if Kafka keeps the checkpoints
-	began   time.Time
+	t        *testing.T
+	cluster  *cluster
+	admin    *kadm.Client
+	keeper   *keeper // nil if Kafka keeps the checkpoints
+	operator *operator
+	began    time.Time
 	// survivor is never ended, so that a leak has the whole run to show.
 	survivor *witness.Member
 	usage    usage
@@ -73,6 +74,7 @@ func startRun(t *testing.T, c *cluster, s setup) *run {
 		check(t, err)
 	}
 	r.Witness = witness.New(t, c.Cluster, options)
+	r.startOperator()
 	r.survivor = r.startMember()
 	for range members - 1 {
 		r.startMember()
@@ -95,7 +97,7 @@ func check(t *testing.T, err error) {
 
 func (r *run) startMember() *witness.Member {
 	flags := []string{"--protocol", r.protocol, "--session-timeout", session.String(), "--concurrency", fmt.Sprint(concurrency),
-		"--max-memory", "2MiB", "--backoff", "50ms", "--backoff-max", "1s"}
+		"--max-memory", "2MiB", "--backoff", "50ms", "--backoff-max", "1s", "--ops-topic", r.operator.topic}
 	if r.keeper != nil {
 		flags = append(flags, "--store", r.keeper.url)
 	}
@@ -141,6 +143,9 @@ func (r *run) producer() func() {
 
 // answer fails some attempts, rejects a rare record, and is slow with a few, so that checkpoints have holes.
 func (r *run) answer(request witness.Request) witness.Reply {
+	if reply, decided := r.operator.answer(request); decided {
+		return reply
+	}
 	lot := crc32.ChecksumIEEE(request.Value) % 10_000
 	switch {
 	case string(request.Key) == hotKey && r.hotKeyStuck.Load():

@@ -22,7 +22,7 @@ type Kafka struct {
 
 // Run runs every test, each on the cluster that kafka returns for it.
 func Run(t *testing.T, kafka func(*testing.T) Kafka) {
-	for _, tests := range [][]func(*Scene){orderTests, checkpointTests, logTests, groupTests, failureTests, heldTests, driverTests, sharingTests, storeTests, onceTests, operatingTests} {
+	for _, tests := range [][]func(*Scene){orderTests, checkpointTests, logTests, groupTests, failureTests, heldTests, driverTests, sharingTests, storeTests, onceTests, operatingTests, replayTests} {
 		for _, test := range tests {
 			name := runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name()
 			t.Run(name[strings.LastIndex(name, ".")+1:], func(t *testing.T) {

@@ -88,6 +88,24 @@ func (c *Checker) Paused(m *Member, name Partition, paused bool) {
 	}
 }
 
+// PauseSeen says, from outside, that a pause has been confirmed, or that a resume is about to be asked for.
+func (c *Checker) PauseSeen(name Partition, paused bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	p := c.partition(name)
+	if p.pauseSeen = 0; paused {
+		p.pauseSeen = c.log(event{kind: pauseSeen, partition: p.id})
+	}
+}
+
+// checkPauseSeen judges only records that came after the pause, since an earlier one may have been on its way.
+func (c *Checker) checkPauseSeen(d *Delivery) {
+	r := d.record
+	if at := r.partition.pauseSeen; at != 0 && r.produced > at && d.member.disturbedAfter(at) == never {
+		c.violate(StaysFinished, r, "was delivered while its partition was paused", at, d.started)
+	}
+}
+
 // Dispatched says that a member chose a record of a partition to run.
 func (c *Checker) Dispatched(m *Member, name Partition) {
 	c.mu.Lock()

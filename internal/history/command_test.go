@@ -27,3 +27,12 @@ func TestCommands(t *testing.T) {
 		{"skip takes the key from a hung handler", legal, "produce x x; assign a; start a 0; skip a 0; override a 0; do a 1"},
 	})
 }
+
+func TestAPauseSeenFromOutside(t *testing.T) {
+	judge(t, history.Options{Outside: true}, []story{
+		{"record was on its way", legal, "produce x; paused; do a 0"},
+		{"member goes on", history.StaysFinished, "paused; produce x; do a 0"},
+		{"frozen member wakes", legal, "disturb a; paused; produce x; do a 0"},
+		{"member is resumed", legal, "paused; produce x; resumed; do a 0"},
+	})
+}

@@ -47,6 +47,7 @@ func (c *Checker) Started(m *Member, r *Record, attempt int) *Delivery {
 	} else if !c.options.Outside {
 		c.violate(KeyOrder, r, "was delivered by a member that does not own its partition", d.started)
 	}
+	c.checkPauseSeen(d)
 	if len(r.finishes) > 0 {
 		c.counts.Repeated++
 		c.checkRepeat(d)

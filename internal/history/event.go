@@ -49,6 +49,7 @@ const (
 	obeyed
 	answered
 	dispatched
+	pauseSeen
 	ended
 )
 
@@ -70,6 +71,7 @@ var wording = [...]string{
 	commanded:         "command {n} of {p} is given",
 	obeyed:            "{m} carries out command {n} of {p}",
 	answered:          "command {n} of {p} is answered",
+	pauseSeen:         "a pause of {p} is confirmed",
 	dispatched:        "{m} dispatches from {p}",
 	assigned:          "{m} is assigned {p}",
 	revoked:           "{m} lets {p} go cleanly",

@@ -99,21 +99,22 @@ func (l *lane) openBelow(offset int64) *Record {
 }
 
 type partition struct {
-	name     Partition
-	id       int32
-	all      lane
-	keys     map[string]*lane
-	end      int64 // the highest that the log's end has been
-	endKnown bool
-	expired  int64 // retention took everything below
-	lastCut  Moment
-	owner    *tenure
-	landed   *Checkpoint
-	owed     *Checkpoint   // what a clean handover since the last commit should have committed
-	seen     []*Checkpoint // from outside, every commit
-	doubts   []doubt
-	commands []*Command
-	paused   bool // in the last commit
+	name      Partition
+	id        int32
+	all       lane
+	keys      map[string]*lane
+	end       int64 // the highest that the log's end has been
+	endKnown  bool
+	expired   int64 // retention took everything below
+	lastCut   Moment
+	owner     *tenure
+	landed    *Checkpoint
+	owed      *Checkpoint   // what a clean handover since the last commit should have committed
+	seen      []*Checkpoint // from outside, every commit
+	doubts    []doubt
+	commands  []*Command
+	paused    bool // in the last commit
+	pauseSeen Moment
 }
 
 func (c *Checker) partition(name Partition) *partition {

@@ -65,6 +65,8 @@ func (p *player) logStep(verb string, args []string) bool {
 		p.command = p.Commanded(orders0)
 	case "confirm", "refuse":
 		p.Answered(p.command, verb == "confirm")
+	case "paused", "resumed":
+		p.PauseSeen(orders0, verb == "paused")
 	case "at":
 		p.next = p.number(args[0])
 	case "logend":

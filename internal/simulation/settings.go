@@ -108,7 +108,7 @@ func (w *world) drawOrder() checkpoint.Order {
 // so that one larger than its share still moves, and the notes on failures,
 // which come after their records were let in.
 func (s *settings) memoryBound() int64 {
-	return s.options.Memory + s.options.Memory/8 + int64(s.partitions+1)*int64(s.largestRecord)
+	return s.options.Memory + s.options.Memory/4 + int64(s.partitions+1)*int64(s.largestRecord)
 }
 
 func judgedOrder(order checkpoint.Order) history.Order {

@@ -7,12 +7,14 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/spout/spout/integration/internal/harness"
 	"github.com/spout/spout/internal/history"
+	"github.com/spout/spout/internal/letter"
 )
 
 // A Request is one delivery, as the endpoint sees it.
@@ -21,6 +23,8 @@ type Request struct {
 	Offset     int64
 	Key, Value []byte
 	Attempt    int
+	// Replayed says that it is a dead letter, replayed to the group.
+	Replayed bool
 	// Handled is how many records the group has had acked.
 	Handled int
 }
@@ -113,7 +117,12 @@ func (e *Endpoint) serve(out http.ResponseWriter, in *http.Request) {
 	}
 	request.Handled = checker.Counts().Handled
 	member.deliveries.Add(1)
-	delivery := checker.Started(member.history, checker.Produced(w.partition(request.Partition), request.Offset, request.Key), request.Attempt)
+	var delivery *history.Delivery
+	if record := checker.Produced(w.partition(request.Partition), request.Offset, request.Key); request.Replayed {
+		delivery = checker.Replaying(member.history, record)
+	} else {
+		delivery = checker.Started(member.history, record, request.Attempt)
+	}
 
 	reply := Reply{Status: outage}
 	if outage == 0 && w.options.Answer != nil {
@@ -146,6 +155,7 @@ func parse(h http.Header, value []byte) (Request, error) {
 	attempt, attemptErr := strconv.Atoi(h.Get("Spout-Attempt"))
 	key, keyErr := url.PathUnescape(h.Get("Spout-Key"))
 	r := Request{Partition: int32(partition), Offset: offset, Value: value, Attempt: attempt}
+	r.Replayed = strings.Contains(h.Get("Spout-Headers"), letter.HeaderReplayOf)
 	if len(h.Values("Spout-Key")) > 0 {
 		r.Key = []byte(key)
 	}

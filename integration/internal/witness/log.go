@@ -47,7 +47,7 @@ func (l *memberLog) read(line string) {
 	case fields["topic"] != l.w.Topic || fields["first_offset"] == "":
 	case strings.Contains(message, "checkpoint degraded"):
 		l.w.commits.degraded(partition)
-	case strings.Contains(message, "no longer in the log"), strings.Contains(message, "deleted before they were read"):
+	case strings.Contains(message, "no longer in the log"), strings.Contains(message, "deleted before they were read"), strings.Contains(message, "has skipped a record"):
 		l.w.checker.Reported(l.w.partition(partition), number("first_offset"), number("last_offset")+1)
 	}
 	l.mu.Lock()

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -209,7 +210,9 @@ func (w *Witness) Verdict() history.Counts {
 		if err != nil {
 			w.t.Fatal(err)
 		}
-		w.checker.DeadLettered(nil, w.checker.Produced(w.partition(origin.Partition), origin.Offset, r.Key))
+		if !strings.HasPrefix(origin.Error, "skipped by ") { // those are judged as skips
+			w.checker.DeadLettered(nil, w.checker.Produced(w.partition(origin.Partition), origin.Offset, r.Key))
+		}
 	}
 	for partition, end := range w.Ends() {
 		w.checker.LogEnd(w.partition(partition), end)
