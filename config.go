@@ -135,7 +135,8 @@ type Config struct {
 
 	// OpsTopic is where this member publishes its status and takes the commands of
 	// package ops. It is created if it is missing, and groups may share it.
-	// Whoever may write to it may operate the group. The default is none.
+	// Whoever may write to it may operate the group, and whoever may read it sees
+	// the keys and errors of stuck records. It cannot go with Restore. The default is none.
 	OpsTopic string
 
 	// Logger receives all that an operator should know. The default is slog.Default().

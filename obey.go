@@ -90,7 +90,7 @@ func (c *Consumer) confirm(p *pending) {
 	l.duty.replied = true
 	m := l.duty.command
 	result := opslog.Result{Command: m.sequence, Refused: p.answer.Refused, Detail: p.answer.Detail, Failures: p.answer.Failures}
-	if done := l.sought; done != nil && done.to.same(m) {
+	if done := l.sought; done != nil && done.to.same(m) && !result.Refused {
 		result = done.result
 	}
 	switch {

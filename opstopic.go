@@ -35,6 +35,7 @@ type opsLink struct {
 	// may come to this member, and the answers that are still to be written.
 	commands map[kafka.Partition][]*command
 	replies  []reply
+	log      uint32 // a hash of id
 }
 
 // command is one that has been read from the ops topic.
@@ -115,6 +116,7 @@ func (o *opsLink) catchUp(ctx context.Context) error {
 	if id != o.id {
 		o.c.mu.Lock()
 		clear(o.commands)
+		o.log = uint32(checkpoint.KeyHash(id[:]))
 		o.c.mu.Unlock()
 	}
 	o.id, o.next = id, end
@@ -123,7 +125,7 @@ func (o *opsLink) catchUp(ctx context.Context) error {
 }
 
 func (o *opsLink) receive(messages ...opslog.Message) {
-	c, now, log := o.c, time.Now(), uint32(checkpoint.KeyHash(o.id[:]))
+	c, now := o.c, time.Now()
 	answered := map[int64]bool{}
 	for _, m := range messages {
 		if m.Result != nil {
@@ -138,7 +140,7 @@ func (o *opsLink) receive(messages ...opslog.Message) {
 			if latest := m.At.Add(opslog.LongestLife); m.Command.Expires.After(latest) {
 				m.Command.Expires = latest
 			}
-			o.enqueue(&command{Command: m.Command, log: log, sequence: m.Sequence, readAt: now})
+			o.enqueue(&command{Command: m.Command, log: o.log, sequence: m.Sequence, readAt: now})
 		}
 	}
 	for _, l := range c.leases {

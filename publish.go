@@ -54,13 +54,15 @@ func (o *opsLink) hasReplies() bool {
 func (o *opsLink) write(ctx context.Context, patience time.Duration) (written bool) {
 	c := o.c
 	c.mu.Lock()
-	replies := slices.Clone(o.replies)
+	replies, log := slices.Clone(o.replies), o.log
 	c.mu.Unlock()
 	status, now := o.status(), time.Now()
 	messages := []*opslog.Message{{Group: c.cfg.Group, At: now, Status: encodeStatus(status)}}
 	for _, r := range replies {
-		r.result.Member = status.Name()
-		messages = append(messages, &opslog.Message{Group: c.cfg.Group, At: now, Result: &r.result})
+		// In a topic that was created again, the number is another command's.
+		if r.result.Member = status.Name(); r.to.log == log {
+			messages = append(messages, &opslog.Message{Group: c.cfg.Group, At: now, Result: &r.result})
+		}
 	}
 	limited, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -84,11 +86,11 @@ type memberStatus = opslog.Status[PartitionStatus]
 func (o *opsLink) status() memberStatus {
 	c := o.c
 	host, _ := os.Hostname()
-	now := c.status(mostPublishedStuck)
+	now, member := c.status(mostPublishedStuck), c.membership().Member()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return memberStatus{
-		Process: o.process, Member: c.membership().Member(), Host: host, PID: os.Getpid(),
+		Process: o.process, Member: member, Host: host, PID: os.Getpid(),
 		Fixed: c.cfg.Sharing.solo(), Left: c.stopping && len(c.owned) == 0,
 		DeadLetters: c.cfg.hasDeadLetters(), DeadLetterTopic: c.cfg.DeadLetterTopic,
 		Running: now.Running, Concurrency: now.Concurrency, Partitions: now.Partitions,

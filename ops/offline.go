@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/spout/spout"
 	"github.com/spout/spout/internal/checkpoint"
@@ -19,21 +22,55 @@ func (c *Client) planOfflinePause(ctx context.Context, group string, partitions 
 	})
 }
 
+// keepingPauses returns a reset that leaves each partition paused or not, as a seek in a running group does.
+func (c *Client) keepingPauses(ctx context.Context, reset *offsets.Plan) (*offsets.Plan, error) {
+	kept, ids := *reset, topicIDs{}
+	kept.Changes = slices.Clone(reset.Changes)
+	for i := range kept.Changes {
+		from, to := kept.Changes[i].From, &kept.Changes[i].To
+		if to.Offset == offsets.None || from.Metadata == "" && to.Metadata == "" {
+			continue
+		}
+		scope, err := ids.scope(ctx, c.topic.Client, to.TopicPartition)
+		if err != nil {
+			return nil, err
+		}
+		// What cannot be decoded is not paused.
+		before, _ := checkpoint.Decode(from.Metadata, scope, from.Offset)
+		after, err := checkpoint.Decode(to.Metadata, scope, to.Offset)
+		if err != nil {
+			after.LeaderEpoch = to.LeaderEpoch
+		}
+		if after.Ops.Paused != before.Ops.Paused {
+			after.Ops = before.Ops
+			to.Metadata = checkpoint.Encode(after, scope, math.MaxInt).Metadata
+		}
+	}
+	return &kept, nil
+}
+
+// topicIDs asks for each topic's id once.
+type topicIDs map[string][16]byte
+
+func (ids topicIDs) scope(ctx context.Context, client *kgo.Client, tp offsets.TopicPartition) (scope checkpoint.Scope, err error) {
+	if _, known := ids[tp.Topic]; !known {
+		ids[tp.Topic], _, err = opslog.Describe(ctx, client, tp.Topic)
+	}
+	return checkpoint.Scope{TopicID: ids[tp.Topic], Partition: tp.Partition}, err
+}
+
 // planEdit plans to change the checkpoints of a stopped group.
 func (c *Client) planEdit(ctx context.Context, group string, partitions []offsets.Partition,
 	edit func(checkpoint.Checkpoint) (checkpoint.Checkpoint, error),
 ) (*offsets.Plan, error) {
-	ids := map[string][16]byte{}
+	ids := topicIDs{}
 	var commits []offsets.Commit
 	for _, p := range partitions {
-		if _, known := ids[p.Topic]; !known {
-			id, _, err := opslog.Describe(ctx, c.topic.Client, p.Topic)
-			if err != nil {
-				return nil, err
-			}
-			ids[p.Topic] = id
+		scope, err := ids.scope(ctx, c.topic.Client, p.TopicPartition)
+		if err != nil {
+			return nil, err
 		}
-		commit, err := c.edited(p.Commit, checkpoint.Scope{TopicID: ids[p.Topic], Partition: p.Partition}, edit)
+		commit, err := c.edited(p.Commit, scope, edit)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", p.Label(), err)
 		}

@@ -209,14 +209,18 @@ func (c *Client) PlanRetryRecord(ctx context.Context, group string, tp offsets.T
 var errNegativeOffset = errors.New("offsets count from 0")
 
 // PlanSeek plans to carry out a reset or an import that [Client.Admin] has planned.
-// In a running group, handlers get a second to finish and are then cancelled.
+// In a running group, handlers get a second to finish and are then cancelled. A pause stays as it is.
 func (c *Client) PlanSeek(ctx context.Context, reset *offsets.Plan) (*Plan, error) {
 	s, err := c.survey(ctx, reset.Group)
 	if err != nil {
 		return nil, err
 	}
 	plan := s.plan(Seek)
-	plan.reset = reset
+	if plan.reset = reset; s.stopped {
+		if plan.reset, err = c.keepingPauses(ctx, reset); err != nil {
+			return nil, err
+		}
+	}
 	for _, change := range reset.Changes {
 		to := change.To
 		if _, err := s.partition(change.TopicPartition); err != nil && !s.stopped {

@@ -24,6 +24,13 @@ var checkpoints = rapid.Custom(func(t *rapid.T) Checkpoint {
 		Order:           rapid.SampledFrom([]Order{ByKey, ByKey, ByKey, ByKeyFunc, ByPartition, Unordered}).Draw(t, "order"),
 		FirstPartitions: rapid.Int32Min(0).Draw(t, "first partitions"),
 	}
+	if rapid.Bool().Draw(t, "operated") {
+		c.Ops = Ops{Paused: rapid.Bool().Draw(t, "paused"), Command: rapid.Int64Min(0).Draw(t, "command"), Log: rapid.Uint32().Draw(t, "log")}
+		c.Ops.Outcome = rapid.SampledFrom([]Outcome{Done, Refused, Underway}).Draw(t, "outcome")
+		for _, i := range rapid.SliceOf(rapid.IntRange(0, 255)).Draw(t, "replayed") {
+			c.Ops.Replayed.Add(i)
+		}
+	}
 	for i := range rapid.IntRange(0, 60).Draw(t, "parts") {
 		if c.Order == ByKey && rapid.Bool().Draw(t, "held") {
 			hash := rapid.Uint64().Draw(t, "hash")<<8 | uint64(i)
@@ -44,7 +51,7 @@ var checkpoints = rapid.Custom(func(t *rapid.T) Checkpoint {
 
 func drawFailure(t *rapid.T, offset int64, withText bool) Failure {
 	f := Failure{Offset: offset, Attempts: rapid.IntRange(0, 1<<20).Draw(t, "attempts"), First: time.Unix(rapid.Int64Range(0, 1<<33).Draw(t, "first"), 0).UTC()}
-	if withText {
+	if f.Parked = rapid.Bool().Draw(t, "parked"); withText {
 		f.Error = rapid.StringN(0, 30, maxErrorBytes).Draw(t, "error")
 	}
 	return f
