@@ -34,7 +34,7 @@ func (p Partition) Backlog() (Backlog, bool) {
 		b.Held, b.HeldSpan = b.Held+held.Waiting, Span{cp.Held[0].From, cp.Frontier}
 	}
 	for _, f := range cp.Failures {
-		b.Failing = append(b.Failing, WaitingRecord{Offset: f.Offset, Attempts: f.Attempts, FirstFailure: f.First, Error: f.Error})
+		b.Failing = append(b.Failing, WaitingRecord{Offset: f.Offset, Attempts: f.Attempts, FirstFailure: f.First, Error: f.Error, Parked: f.Parked})
 	}
 	return b, true
 }

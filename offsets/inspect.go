@@ -25,6 +25,8 @@ type WaitingRecord struct {
 	Attempts     int
 	FirstFailure time.Time
 	Error        string
+	// Parked says that it has a dead letter, and its key waits for an operator.
+	Parked bool
 	// Behind is about how many later records of its key the consumer has seen and left waiting.
 	Behind int64
 
@@ -68,7 +70,7 @@ func inspect(p *Partition) *inspection {
 	if cp := p.checkpoint; cp != nil {
 		in.failing, in.runs = len(cp.Failures), cp.Open
 		for _, f := range cp.Failures[:min(in.failing, mostRecordsShown)] {
-			in.records = append(in.records, WaitingRecord{Offset: f.Offset, Attempts: f.Attempts, FirstFailure: f.First, Error: f.Error})
+			in.records = append(in.records, WaitingRecord{Offset: f.Offset, Attempts: f.Attempts, FirstFailure: f.First, Error: f.Error, Parked: f.Parked})
 		}
 	}
 	in.probe = &probe{TopicPartition: p.TopicPartition, next: max(p.Offset, p.Start), visit: in.visit}

@@ -91,6 +91,9 @@ func (w *watched) stuck(p offsets.Partition) []stuckView {
 	for _, r := range backlog.Failing {
 		s := w.newStuckView(p, r.Offset, reasonFailing, r.FirstFailure)
 		s.Error, s.Attempts = r.Error, r.Attempts
+		if r.Parked {
+			s.Reason = reasonParked
+		}
 		views = append(views, s)
 	}
 	o := w.owners[p.TopicPartition]

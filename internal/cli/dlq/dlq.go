@@ -23,7 +23,7 @@ func New(app *cmdutil.App) *cobra.Command {
   spout dlq show orders.dead --key customer-17
   spout dlq replay orders.dead --error timeout --execute`,
 	}
-	cmd.AddCommand(newList(app), newShow(app), newReplay(app))
+	cmd.AddCommand(newList(app), newShow(app), newReplay(app), newDiscard(app))
 	return cmd
 }
 

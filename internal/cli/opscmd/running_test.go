@@ -160,3 +160,22 @@ func TestAReplayToOneGroupKeepsWhatFailsAgain(t *testing.T) {
 		t.Errorf("orders has %d records", n)
 	}
 }
+
+func TestAParkedKeyWaitsForAReplayOrADiscard(t *testing.T) {
+	l := running(t, spout.Permanent(errors.New("declined")), func(cfg *spout.Config) { cfg.ParkDeadLetters = true })
+	l.Produce("orders", "bob", "b", "c")
+	l.why("2 parked dead letters", "owner: ", "spout dlq replay dead --group=g")
+	for deadline := time.Now().Add(time.Minute); !has(l.do("dlq discard dead --group g"), "orders:0 3 bob parked declined"); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the checkpoint has no parked record")
+		}
+	}
+	expect(t, l.do("dlq discard dead --group g --key bob --execute"), "bob discarded")
+	expect(t, l.do("dlq discard dead --group g --key bob --execute"), "No key")
+	l.heal()
+	l.do("dlq replay dead --group g --key ada --execute")
+	l.expectHandled(4)
+	if n := len(l.DeadLetters("dead")); n != 2 {
+		t.Errorf("there are %d letters", n)
+	}
+}

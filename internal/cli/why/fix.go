@@ -95,8 +95,16 @@ func (r report) handlerFixes() []fix {
 			"topics", "create", failing[0].Partition.Topic+".dead", "--if-not-exists"))
 	}
 	if parked := r.with(causeParked); len(parked) > 0 {
-		fixes = append(fixes, r.operate("A parked record's key waits for you. Once the cause is fixed, preview trying it again:",
-			"retry", recordFlags(parked[0])...))
+		topic := "DEAD-LETTER-TOPIC"
+		if m := r.owners[parked[0].Partition.TopicPartition].member; m != nil {
+			topic = m.DeadLetterTopic
+		}
+		const advice = "A parked record's key waits for you. Once the cause is fixed, and while the group runs, preview trying it again:"
+		if topic == "" { // its letters go to a function
+			fixes = append(fixes, r.operate(advice, "retry", recordFlags(parked[0])...))
+		} else {
+			fixes = append(fixes, r.suggest(advice, append([]string{"dlq", "replay", topic, "--group=" + r.Group.Name}, r.place.Args(r.app)...)...))
+		}
 	}
 	return fixes
 }

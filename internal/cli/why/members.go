@@ -14,7 +14,7 @@ import (
 	"github.com/spout/spout/ops"
 )
 
-// The causes that only a member can tell of. A checkpoint also tells of a pause.
+// The causes that only a member can tell of. A checkpoint also tells of a pause, and of what is parked.
 const (
 	causePaused offsets.Cause = "paused"
 	causeOutage offsets.Cause = "outage"
@@ -126,14 +126,16 @@ func (r report) stuckFindings(p *offsets.Partition, checkpointed offsets.Finding
 		cause := offsets.CauseFailing
 		if stuck, reported := r.stuck(p, w.Offset); reported {
 			w.Attempts, w.Error, w.Behind = max(w.Attempts, stuck.Attempts), cmp.Or(stuck.Error, w.Error), max(w.Behind, stuck.Behind)
+			w.Parked = w.Parked || stuck.Parked
 			switch {
-			case stuck.Parked:
-				cause = causeParked
 			case stuck.Running && w.Attempts == 0 && w.Error == "":
 				cause = causeHung
 			case w.FirstFailure.IsZero():
 				w.FirstFailure = r.Group.At.Add(-stuck.Age)
 			}
+		}
+		if w.Parked {
+			cause = causeParked
 		}
 		byCause[cause] = append(byCause[cause], w)
 	}
