@@ -11,6 +11,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 
 	"github.com/spout/spout/integration/internal/harness"
@@ -79,19 +80,26 @@ func (p page) open(url string) {
 	run(p, chromedp.Steps(chromedp.Navigate("about:blank"), chromedp.Navigate(url)))
 }
 
+func textOf(selector string) chromedp.Action[string] {
+	return chromedp.Evaluate[string](fmt.Sprintf(`document.querySelector(%q)?.innerText ?? ""`, selector))
+}
+
 func (p page) text(selector string) string {
 	p.t.Helper()
-	return eval[string](p, fmt.Sprintf(`document.querySelector(%q)?.innerText ?? ""`, selector))
+	return run(p, textOf(selector))
 }
 
 // await waits until an element shows each text.
 func (p page) await(selector string, texts ...string) {
 	p.t.Helper()
 	harness.Eventually(p.t, "the page", func() error {
-		shown := p.text(selector)
+		shown, err := chromedp.Run(p.ctx, textOf(selector))
+		if err != nil {
+			return err // as while it navigates
+		}
 		for _, text := range texts {
 			if !strings.Contains(shown, text) {
-				return fmt.Errorf("%s lacks %q in:\n%s", selector, text, p.text("body"))
+				return fmt.Errorf("%s lacks %q in:\n%s", selector, text, shown)
 			}
 		}
 		return nil
@@ -103,6 +111,14 @@ func (p page) press(label string) {
 	p.t.Helper()
 	p.await("body", label)
 	run(p, chromedp.Click(fmt.Sprintf(`(//button[normalize-space()=%q])[1]`, label)))
+}
+
+// shortcut presses a key as a keyboard does: KeyEvent would type it even if the page has taken it.
+func (p page) shortcut(key string) {
+	p.t.Helper()
+	if _, err := chromedp.Call(p.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Key: key, Text: key}); err != nil {
+		p.t.Fatal(err)
+	}
 }
 
 func (p page) keys(keys string) {

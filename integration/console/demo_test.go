@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/chromedp/cdproto/emulation"
@@ -53,6 +54,7 @@ func TestTheDemoHasAStuckKeyToFix(t *testing.T) {
 	p.look("groups")
 	run(p, chromedp.Click(`//a[.="billing"]`))
 	p.await(".stuck", "no exchange rate", "customer-042")
+	harness.Wait(t, "a chart worth a picture", func() bool { return *screenshots == "" || strings.Contains(p.text("[data-figure=lag]"), ",") })
 	p.look("group")
 	p.press("Skip…")
 	p.await("dialog", "into orders.dead")
@@ -60,7 +62,7 @@ func TestTheDemoHasAStuckKeyToFix(t *testing.T) {
 	p.execute("Done")
 	p.await("h1", "Running")
 
-	p.keys("d")
+	p.shortcut("d")
 	p.await(".kinds", "skipped by", "the card was declined")
 	p.look("dead-letters")
 	p.press("Replay…")

@@ -49,7 +49,8 @@ func TestWritesAreRefused(t *testing.T) {
 
 	p.open(startConsole(t, k, "--allow-writes", "--token-file", tokenFile) + "#/group?name=" + group)
 	p.await("main", "needs its token")
-	p.keys("/wrong" + kb.Enter)
+	p.shortcut("/")
+	p.keys("wrong" + kb.Enter)
 	p.await("main", "That token was refused")
 	if status := execute(previewID(`Authorization: "Bearer ` + token + `"`)); status != http.StatusUnauthorized {
 		t.Errorf("a write without the token got %d", status)

@@ -70,12 +70,14 @@ func TestAnOperatorFixesAStuckGroup(t *testing.T) {
 		}
 	})
 
-	address, p := startConsole(t, k, "--allow-writes", "--ops-topic", opsTopic, "--dlq", dead), newPage(t)
+	address, p := startConsole(t, k, "--allow-writes", "--ops-topic", opsTopic), newPage(t)
 	p.open(address)
 	p.await("main", name)
-	p.keys("/" + name + kb.Escape)
+	p.shortcut("/")
+	p.keys(name + kb.Escape)
 	p.awaitAsText("tbody", group, "Stuck")
-	p.keys("j" + kb.Enter)
+	p.shortcut("j")
+	p.keys(kb.Enter)
 	p.awaitAsText(".stuck", topic+":0 offset 13", markup("error"), markup("key")+"3", markup("value")+"13", "about 98 records", "pid ")
 	p.await(".partitions", "888 finished", "1 retrying", "98 waiting")
 	p.awaitLag("987")

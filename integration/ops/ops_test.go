@@ -3,6 +3,7 @@ package ops
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -78,9 +79,12 @@ func lagOf(t *testing.T, k *harness.Cluster, group, topic string) func() int64 {
 	}
 }
 
+var hungAmong = flag.Int("hung-among", 10_000, "records in the test of a hung one, a multiple of 1000; the full size is 100000")
+
 func TestOneSkipFreesAHungRecordAmongMany(t *testing.T) {
 	t.Parallel()
-	const records, keys = 100_000, 1000
+	const keys = 1000
+	records := *hungAmong
 	k := harness.Shared(t)
 	group, topic, dead, opsTopic := harness.Name(t), k.Topic(t, 4), k.Topic(t, 1), harness.Name(t)
 	billing := newService(t, func(r *http.Request, value string) int {

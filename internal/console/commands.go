@@ -25,7 +25,7 @@ func (c *console) previewCommand(ctx context.Context, q request) (preview, error
 	if len(plan.Steps) == 0 {
 		return preview{Summary: "There is nothing to " + q.Action + "."}, nil
 	}
-	p := preview{Summary: fmt.Sprintf("In %s, %s.", plan.Steps[0].Label(), plan.Steps[0].Effect)}
+	p := preview{Summary: fmt.Sprintf("Once you confirm, in %s %s.", plan.Steps[0].Label(), plan.Steps[0].Effect)}
 	if len(plan.Steps) > 1 {
 		p.Summary = fmt.Sprintf("This will %s %s of %s.", q.Action, count(int64(len(plan.Steps)), "partition"), q.Group)
 		p.Columns = []string{"Partition", "Effect"}

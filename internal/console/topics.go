@@ -37,6 +37,11 @@ func (c *console) loadTopics(ctx context.Context) ([]topicView, error) {
 	if err != nil {
 		return nil, err
 	}
+	known := slices.Clone(c.cfg.DeadLetterTopics)
+	members, _ := c.ops.Members(ctx) // the survey reports a failure
+	for _, m := range members {
+		known = append(known, m.DeadLetterTopic)
+	}
 	topics := []topicView{}
 	for _, t := range metadata.Topics {
 		if t.Topic == nil || t.IsInternal {
@@ -44,7 +49,7 @@ func (c *console) loadTopics(ctx context.Context) ([]topicView, error) {
 		}
 		name := *t.Topic
 		named := deadLetterName.MatchString(name) && name != c.cfg.ReceiptsTopic
-		topics = append(topics, topicView{name, len(t.Partitions), named || slices.Contains(c.cfg.DeadLetterTopics, name)})
+		topics = append(topics, topicView{name, len(t.Partitions), named || slices.Contains(known, name)})
 	}
 	slices.SortFunc(topics, func(x, y topicView) int { return strings.Compare(x.Name, y.Name) })
 	return topics, nil

@@ -2,6 +2,7 @@ package demo
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -47,7 +48,7 @@ type shopOrder struct {
 	Currency string `json:"currency"`
 }
 
-// openShop writes the first orders, and leaves a group that has stopped early among them.
+// openShop writes the first orders, and leaves the plain consumers early among them.
 func openShop(ctx context.Context, brokers []string) (*shop, error) {
 	client, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.DefaultProduceTopic(shopTopic))
 	if err != nil {
@@ -59,7 +60,8 @@ func openShop(ctx context.Context, brokers []string) (*shop, error) {
 		commits.AddOffset(shopTopic, partition, 500, -1)
 	}
 	if err = s.order(ctx, openingOrders); err == nil {
-		err = kadm.NewClient(client).CommitAllOffsets(ctx, "audit", commits)
+		admin := kadm.NewClient(client)
+		err = errors.Join(admin.CommitAllOffsets(ctx, "audit", commits), admin.CommitAllOffsets(ctx, "search", commits))
 	}
 	if err != nil {
 		s.close()

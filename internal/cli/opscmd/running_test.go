@@ -80,8 +80,10 @@ func (l *live) expectHandled(want int64) {
 	}
 }
 
+// long is more than a checkpoint keeps of an error, so only a member can tell it.
+var long = strings.Repeat("declined ", 20) + "by the bank"
+
 func TestWhyHasTheWholeErrorAndEndsWithASkipThatWorks(t *testing.T) {
-	long := strings.Repeat("declined ", 20) + "by the bank"
 	l := running(t, errors.New(long), nil)
 	output := l.why("1 failing record", "offset 1, key ada", long, "owner: ", "spout retry g")
 	owner := decode[struct {
@@ -99,8 +101,8 @@ func TestWhyHasTheWholeErrorAndEndsWithASkipThatWorks(t *testing.T) {
 }
 
 func TestRetryEndsABackOff(t *testing.T) {
-	l := running(t, errors.New("declined"), nil)
-	l.why("declined", "owner: ")
+	l := running(t, errors.New(long), nil)
+	l.why(long)
 	l.heal()
 	expect(t, l.do("retry g"), "(1 stuck)")
 	expect(t, l.do("retry g --execute"), "orders:0 done")

@@ -63,7 +63,8 @@ export const states = ["finished", "running", "retrying", "waiting"];
 
 // strip stacks each cell's states. A single record among thousands still gets a mark that can be seen.
 export function strip(s) {
-  const width = 100 / s.cells.length;
+  // A lag of a few records is drawn short, so that it does not outshout a partition in trouble.
+  const width = 100 / Math.max(s.cells.length, 48);
   const paths = { finished: "", waiting: "", running: "", retrying: "" };
   s.cells.forEach(([finished, running, retrying, waiting], i) => {
     const total = finished + running + retrying + waiting;

@@ -9,10 +9,10 @@ export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1) +
 
 export function duration(seconds) {
   const s = Math.max(0, Math.round(seconds));
-  if (s < 60) return `${s} s`;
-  if (s < 3600) return `${Math.floor(s / 60)} min ${s % 60} s`;
-  if (s < 86400) return `${Math.floor(s / 3600)} h ${Math.floor(s / 60) % 60} min`;
-  return `${number(Math.floor(s / 86400))} d ${Math.floor(s / 3600) % 24} h`;
+  if (s < 60) return `${s}\u00a0s`;
+  if (s < 3600) return `${Math.floor(s / 60)}\u00a0min ${s % 60}\u00a0s`;
+  if (s < 86400) return `${Math.floor(s / 3600)}\u00a0h ${Math.floor(s / 60) % 60}\u00a0min`;
+  return `${number(Math.floor(s / 86400))}\u00a0d ${Math.floor(s / 3600) % 24}\u00a0h`;
 }
 
 export function bytes(n) {

@@ -45,7 +45,7 @@ export function command(label, text) {
     // The clipboard is only offered to secure pages; elsewhere the text stays selected.
     await navigator.clipboard?.writeText(text).catch(() => {});
   };
-  return h("div.command", h("span.label", label), h("code", text), button("Copy", copy, { class: "small" }));
+  return h("div.command", h("span.label", label), h("code", text.split(/(?<= )/).map((word) => h("span", word))), button("Copy", copy, { class: "small" }));
 }
 
 // inline shows a key or a header's value within a line. Null and empty differ in Kafka, so they do here.
