@@ -246,3 +246,50 @@ func TestOutputsOfATreeCommitExactlyOnce(t *testing.T) {
 		t.Errorf("counts: %+v", counts)
 	}
 }
+
+func TestMembersThatComeAndGoRepeatNothing(t *testing.T) {
+	s := newScene(t)
+	s.CreateTopic("edge", 4)
+	const records = 6000
+	s.count(records)
+	var got seen[int]
+	var handled atomic.Int64
+	var stops []func() error
+	for member := range int64(3) {
+		s.g = new(topology.Graph)
+		topology.Sink(s.g, "sink", options{Parallelism: 8}, func(_ context.Context, n int) error {
+			time.Sleep(time.Millisecond) // so that trees are open when partitions move
+			got.add(n)
+			handled.Add(1)
+			return nil
+		}).Repartition(s.numbers(), "edge", strconv.Itoa)
+		stops = append(stops, s.start())
+		s.await("progress", func() bool { return handled.Load() > (member+1)*records/5 })
+	}
+	err := errors.Join(stops[0](), stops[1]())
+	s.await("every value", func() bool { return handled.Load() >= records })
+	if err = errors.Join(err, stops[2]()); err != nil || len(got.counts) != records || handled.Load() != records {
+		t.Errorf("%d values came in %d calls: %v", len(got.counts), handled.Load(), err)
+	}
+}
+
+func TestFailureOfAValueWithNoAnchorRetriesNothing(t *testing.T) {
+	s := newScene(t)
+	loose := topology.Hold(s.g, "loose", options{}, func(_ int, out *topology.Emitter[int, int]) topology.Holder[int] {
+		return holder[int]{receive: func(in *topology.Input[int]) error {
+			go func() {
+				out.Emit(in.Value)
+				in.Ack()
+			}()
+			return nil
+		}}
+	}).Shuffle(s.numbers())
+	next := handOver(s, loose)
+	s.count(1)
+	s.start()
+	in := next()
+	s.awaitCommit(1)
+	if in.Fail(errors.New("no")); s.step("test").Failed != 1 || s.Status().Counts.Failed != 0 {
+		t.Errorf("got %+v and %+v", s.step("test"), s.Status().Counts)
+	}
+}

@@ -183,7 +183,7 @@ func TestEveryKindOfFailureReachesTheRecord(t *testing.T) {
 			t.Run(place+"/"+text, func(t *testing.T) {
 				s := newScene(t)
 				s.CreateTopic("dead", 1)
-				s.cfg.DeadLetterTopic, s.cfg.Attempts = "dead", 2
+				s.cfg.DeadLetterTopic, s.cfg.Attempts, s.cfg.DisableBreaker = "dead", 2, true
 				add(s, fail)
 				s.count(1)
 				s.finish()
@@ -243,7 +243,7 @@ func TestMisuseFailsTheRecordAndSaysWhy(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			s := newScene(t)
 			s.CreateTopic("dead", 1)
-			s.cfg.DeadLetterTopic, s.cfg.Attempts = "dead", 1
+			s.cfg.DeadLetterTopic, s.cfg.Attempts, s.cfg.DisableBreaker = "dead", 1, true
 			add(s)
 			s.count(2)
 			s.finish()
