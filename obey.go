@@ -136,8 +136,10 @@ func (c *Consumer) haltUnwanted() {
 		if r.quick && r.begun.Load() != closedRun {
 			continue
 		}
-		if slices.ContainsFunc(r.jobs[r.settled:], func(j job) bool { return j.task.Unwanted() }) {
-			r.halt.pull()
+		for i := r.settled; i < len(r.jobs); i++ { // not by value: a job's outcome is its worker's
+			if r.jobs[i].task.Unwanted() {
+				r.halt.pull()
+			}
 		}
 	}
 }

@@ -21,6 +21,8 @@ var operatingTests = []func(*Scene){
 	membersPublishWhatIsStuck,
 	skipCancelsAHungHandlerAndWritesItsLetter,
 	skipGetsPastAHandlerThatIgnoresCancellation,
+	skipThatFailsLeavesTheKeyWithItsHandler,
+	skipTakesADeliveryBack,
 	skipSparesTheRestOfABatch,
 	skipIsRefusedUnlessItsRecordIsNext,
 	skipEditsAStoppedGroup,
@@ -178,6 +180,47 @@ func skipGetsPastAHandlerThatIgnoresCancellation(s *Scene) {
 	s.Must(m.Stop())
 }
 
+func skipThatFailsLeavesTheKeyWithItsHandler(s *Scene) {
+	s.Fill(1, Keyed("a", "a"))
+	tally, gate := s.Tally(), s.Gate()
+	m := s.Start(s.Config(s.operated, brokenLetters), tally.Handler(func(context.Context, *spout.Record) error {
+		if !gate.IsOpen() {
+			gate.Pass()
+			return errPoison
+		}
+		return nil
+	}))
+	s.Await("the handler hangs", func() bool { return gate.Waiting() == 1 })
+	s.operator().refusesSkip(0, "disk full")
+	s.Equal("why it is stuck", m.First().Stuck[0].Error, "a handler that a skip has cancelled still has this key")
+	gate.Open()
+	s.AwaitCommit(2)
+	s.Equal("acked", tally.Offsets(), Range(0, 2))
+}
+
+func brokenLetters(cfg *spout.Config) {
+	cfg.Attempts, cfg.DeadLetterFunc = spout.Unlimited, func(context.Context, spout.DeadLetter) error { return errors.New("disk full") }
+}
+
+func skipTakesADeliveryBack(s *Scene) {
+	s.Fill(1, Keyed("a", "a"))
+	var puller *spout.Puller
+	s.StartWith(s.Config(s.operated), func(cfg spout.Config) (_ *spout.Consumer, err error) {
+		puller, err = spout.NewPuller(cfg)
+		s.Must(err)
+		return puller.Consumer, nil
+	})
+	kept, err := puller.Next(s.Context())
+	s.Must(err)
+	o := s.operator()
+	o.do(o.planSkip(0))
+	next, err := puller.Next(s.Context())
+	s.Must(err)
+	s.Equal("the skipped one", []error{kept.Context().Err(), kept.Ack()}, []error{context.Canceled, spout.ErrTooLate})
+	s.Equal("the next", []any{next.Record.Offset, next.Context().Err(), next.Ack()}, []any{1, nil, nil})
+	s.AwaitCommit(2)
+}
+
 func skipSparesTheRestOfABatch(s *Scene) {
 	s.Fill(1, Keyed("a", "b", "c"))
 	m := s.StartWith(s.Config(s.operated), func(cfg spout.Config) (*spout.Consumer, error) {
@@ -199,10 +242,7 @@ func skipSparesTheRestOfABatch(s *Scene) {
 func skipIsRefusedUnlessItsRecordIsNext(s *Scene) {
 	s.Fill(1, Keyed("a", "a", "b"))
 	tally := s.Tally()
-	broken := func(cfg *spout.Config) {
-		cfg.Attempts, cfg.DeadLetterFunc = spout.Unlimited, func(context.Context, spout.DeadLetter) error { return errors.New("disk full") }
-	}
-	m := s.Start(s.Config(s.operated, broken), tally.Handler(failAt(0)))
+	m := s.Start(s.Config(s.operated, brokenLetters), tally.Handler(failAt(0)))
 	m.awaitStuck(1)
 	tally.Await(1)
 	o := s.operator()

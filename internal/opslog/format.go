@@ -20,8 +20,10 @@ const version = 1
 
 // The limits of the protocol.
 const (
-	// StatusEvery is the longest that a member is silent, and StaleAfter when it counts as gone.
-	StatusEvery, StaleAfter = 5 * time.Second, 20 * time.Second
+	// StatusEvery is the longest that a member is silent.
+	StatusEvery = 5 * time.Second
+	// StaleAfter is when a silent member counts as gone.
+	StaleAfter = 20 * time.Second
 	// LongestLife bounds a command's life, and so how far back a member reads.
 	LongestLife = 5 * time.Minute
 	// MostLetters bounds one replay command, whose progress has to fit in a checkpoint.

@@ -127,6 +127,8 @@ func (l *lane) describe() Stuck {
 	}
 	if l.state == overtaking && l.orphan().replay != nil {
 		stuck.Error = "the handler of a replayed dead letter still has this key"
+	} else if l.state == overtaking && l.orphan().partition == l.partition {
+		stuck.Error = "a handler that a skip has cancelled still has this key"
 	} else if l.state == overtaking {
 		stuck.Error = "a handler from before a rebalance still has this key"
 	}

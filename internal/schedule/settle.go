@@ -34,11 +34,11 @@ type failure struct {
 
 	// For the breaker: the ticket of the first failed attempt, and the latest ticket at the last failure.
 	firstTicket, failedAt uint64
-	last                    time.Time
-	inherited               bool
-	refundable              int
-	doubt                   *list.Element
-	votedIn                 uint64
+	last                  time.Time
+	inherited             bool
+	refundable            int
+	doubt                 *list.Element
+	votedIn               uint64
 }
 
 func restoredFailure(stored checkpoint.Failure) *failure {

@@ -108,10 +108,12 @@ func (m *member) reportEvents() {
 		if event.Kind == schedule.Vanished || event.Kind == schedule.TooOld {
 			w.checker.Reported(w.logs[event.Partition].name, event.Offsets.From, event.Offsets.To)
 		}
-		if event.Kind == schedule.Skipped {
+		switch event.Kind {
+		case schedule.Skipped:
 			m.assignment(w.logs[event.Partition]).skipped(event.Offsets.From)
-		} else if event.Kind == schedule.Answered {
+		case schedule.Answered:
 			m.assignment(w.logs[event.Partition]).concluded()
+		default:
 		}
 		w.reachIf(event.Kind == schedule.Vanished, OpenRecordVanished)
 		w.reachIf(event.Kind == schedule.TooOld, SkippedAsOld)
