@@ -27,7 +27,7 @@ type route[T any] struct {
 	queues *[]*queue[T]
 }
 
-func (n *Node[In, Out]) attach(r route[Out]) edge {
+func (n *Node[In, Out]) attach(r route[Out]) edge { //nolint:unused // it is called through the generic Stream
 	if n == nil {
 		return edge{}
 	}
@@ -45,7 +45,7 @@ type filtered[T any] struct {
 	keep func(T) bool
 }
 
-func (f filtered[T]) attach(r route[T]) edge {
+func (f filtered[T]) attach(r route[T]) edge { //nolint:unused // it is called through the generic Stream
 	if f.from == nil || f.keep == nil {
 		return edge{}
 	}

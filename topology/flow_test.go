@@ -16,9 +16,9 @@ import (
 
 type arrival struct{ task, value int }
 
-// tasks adds a step that notes which of its tasks got what.
-func (s *scene) tasks(name string, parallelism int, got *seen[arrival]) *topology.Node[int, nothing] {
-	return topology.Hold(s.g, name, options{Parallelism: parallelism}, func(task int, _ *topology.Emitter[int, nothing]) topology.Holder[int] {
+// tasks adds a step that notes which of its three tasks got what.
+func (s *scene) tasks(name string, got *seen[arrival]) *topology.Node[int, nothing] {
+	return topology.Hold(s.g, name, options{Parallelism: 3}, func(task int, _ *topology.Emitter[int, nothing]) topology.Holder[int] {
 		return holder[int]{receive: func(in *topology.Input[int]) error {
 			got.add(arrival{task, in.Value})
 			in.Ack()
@@ -32,10 +32,10 @@ func TestGroupings(t *testing.T) {
 	const values, tasks, keys = 600, 3, 100
 	var shuffled, keyed, everywhere, first seen[arrival]
 	numbers := s.numbers()
-	s.tasks("shuffle", tasks, &shuffled).Shuffle(numbers)
-	s.tasks("by key", tasks, &keyed).ByKey(numbers, func(n int) string { return strconv.Itoa(n % keys) })
-	s.tasks("broadcast", tasks, &everywhere).Broadcast(numbers)
-	s.tasks("global", tasks, &first).Global(numbers)
+	s.tasks("shuffle", &shuffled).Shuffle(numbers)
+	s.tasks("by key", &keyed).ByKey(numbers, func(n int) string { return strconv.Itoa(n % keys) })
+	s.tasks("broadcast", &everywhere).Broadcast(numbers)
+	s.tasks("global", &first).Global(numbers)
 	s.count(values)
 	s.finish()
 

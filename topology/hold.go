@@ -137,7 +137,7 @@ type keeper[In, Out any] struct {
 	sweepAt int
 }
 
-func (k *keeper[In, Out]) receive(it item[In]) (kept bool, _ error) {
+func (k *keeper[In, Out]) Handle(it item[In]) (kept bool, _ error) {
 	if len(k.inputs) >= k.sweepAt {
 		k.sweep()
 	}

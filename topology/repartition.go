@@ -87,7 +87,7 @@ type sender[T any] struct {
 	key    func(T) string
 }
 
-func (s *sender[T]) receive(it item[T]) (kept bool, err error) {
+func (s *sender[T]) Handle(it item[T]) (kept bool, err error) {
 	value, err := encode(it.value)
 	if err != nil {
 		return false, spout.Permanent(fmt.Errorf("encode a value as JSON: %w", err))

@@ -41,7 +41,7 @@ func (n *Node[In, Out]) start(e *engine) {
 }
 
 // intake is the one queue of a source.
-func (n *Node[In, Out]) intake() *queue[In] { return n.queues[0] }
+func (n *Node[In, Out]) intake() *queue[In] { return n.queues[0] } //nolint:unused // it is called through an interface
 
 func (n *Node[In, Out]) queued() (count int) {
 	for _, q := range n.queues {

@@ -62,6 +62,6 @@ type caller[In, Out any] struct {
 	emit func(Out)
 }
 
-func (c *caller[In, Out]) receive(it item[In]) (kept bool, err error) {
+func (c *caller[In, Out]) Handle(it item[In]) (kept bool, err error) {
 	return false, c.do(it.tree.ctx, it.value, c.emit)
 }

@@ -20,8 +20,8 @@ const (
 
 // worker is the part of a task that differs by the kind of step.
 type worker[In any] interface {
-	// receive reports whether it has taken on settling the item, even if it failed.
-	receive(it item[In]) (kept bool, err error)
+	// Handle reports whether it has taken on settling the item, even if it failed.
+	Handle(it item[In]) (kept bool, err error)
 }
 
 // task is one goroutine of a step.
@@ -111,7 +111,7 @@ func (t *task[In, Out]) work() bool {
 		t.tally.received++
 		calls++
 		t.mu.Unlock()
-		kept, err := t.worker.receive(it)
+		kept, err := t.worker.Handle(it)
 		t.mu.Lock()
 		t.conclude(kept, err)
 	}
