@@ -10,7 +10,11 @@ import (
 
 func init() {
 	pullaccess.Of = func(puller any) any { return &bulkPuller{Puller: puller.(*Puller)} }
-	pullaccess.Broadcasts = func(sharing any) bool { return sharing.(Sharing).kind == broadcast }
+	pullaccess.ReadsWhole = func(sharing any, topic string) bool {
+		s := sharing.(Sharing)
+		_, named := s.listed[topic]
+		return s.kind == broadcast || s.kind == listed && !named
+	}
 }
 
 // bulkPuller shares the lock, the clock and allocations among many deliveries.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -291,5 +292,45 @@ func TestFailureOfAValueWithNoAnchorRetriesNothing(t *testing.T) {
 	s.awaitCommit(1)
 	if in.Fail(errors.New("no")); s.step("test").Failed != 1 || s.Status().Counts.Failed != 0 {
 		t.Errorf("got %+v and %+v", s.step("test"), s.Status().Counts)
+	}
+}
+
+// logLines counts the lines of a log that have a text.
+type logLines struct {
+	text  string
+	count atomic.Int64
+}
+
+func (l *logLines) Write(line []byte) (int, error) {
+	if strings.Contains(string(line), l.text) {
+		l.count.Add(1)
+	}
+	return len(line), nil
+}
+
+func TestLossOfAValueWithNoAnchorIsLogged(t *testing.T) {
+	for _, end := range []string{"timeout", "failure of a window"} {
+		t.Run(end, func(t *testing.T) {
+			s := newScene(t)
+			log := &logLines{text: "no anchor"}
+			s.cfg.Logger = slog.New(slog.NewTextHandler(log, nil))
+			loose := topology.Hold(s.g, "loose", options{}, func(_ int, out *topology.Emitter[int, int]) topology.Holder[int] {
+				return holder[int]{receive: func(in *topology.Input[int]) error {
+					out.Emit(in.Value)
+					in.Ack()
+					return nil
+				}}
+			}).Shuffle(s.numbers())
+			next := handOver(s, s.window(loose, 2))
+			if end == "timeout" {
+				s.cfg.Timeout = 300 * time.Millisecond
+			}
+			s.count(2)
+			s.start()
+			if end != "timeout" {
+				next().Fail(errors.New("no"))
+			}
+			s.await("a line in the log", func() bool { return log.count.Load() > 0 })
+		})
 	}
 }

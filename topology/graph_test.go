@@ -78,6 +78,8 @@ func TestNewRefuses(t *testing.T) {
 		"bad MaxLag":                    func(p *plan) { p.repartition(); p.cfg.MaxLag = 1 },
 		"bad Start":                     func(p *plan) { p.repartition(); p.cfg.Start = spout.StartLatest() },
 		"bad Sharing":                   func(p *plan) { p.repartition(); p.cfg.Sharing = spout.Broadcast("me") },
+		"bad OutOfRange":                func(p *plan) { p.repartition(); p.cfg.OutOfRange = spout.OutOfRangeLatest },
+		`all of "edge"`:                 func(p *plan) { p.repartition(); p.cfg.Sharing = spout.Listed(map[string][]int32{"in": {0}}) },
 		"bad DeadLetterTopic":           func(p *plan) { p.repartition(); p.cfg.DeadLetterTopic = "edge" },
 	} {
 		p := newPlan()

@@ -14,7 +14,7 @@ import (
 // for a batch or a window. Its methods are never called at once.
 type Holder[In any] interface {
 	// Receive takes an input, which stays open until its Ack or Fail. An error or
-	// a panic fails it, and [spout.ErrFiltered] acks it.
+	// a panic fails it, even after an Ack, and [spout.ErrFiltered] acks it.
 	Receive(ctx context.Context, in *Input[In]) error
 	// Tick is called every Options.Tick, and soon after each input during a stop.
 	// An error or a panic fails every input that the task holds, so forget those
@@ -68,9 +68,7 @@ func (in *Input[T]) Context() context.Context { return in.tree.ctx }
 func (in *Input[T]) Ack() {
 	if in.state.CompareAndSwap(held, acked) {
 		in.owner.vertex.meter.acked.Add(1)
-		if complete := in.tree.release(nil); len(complete) > 0 {
-			in.owner.engine.puller.AckMany(complete)
-		}
+		in.owner.engine.release(in.tree)
 	}
 }
 
@@ -143,12 +141,13 @@ func (k *keeper[In, Out]) Handle(it item[In]) (kept bool, _ error) {
 	}
 	in := &Input[In]{Value: it.value, tree: it.tree, owner: &k.owner}
 	k.inputs, k.news = append(k.inputs, in), true
+	in.tree.open.Add(1) // the call is open too, so that it can fail after an Ack
 	k.guard(func() error { return k.holder.Receive(in.tree.ctx, in) }, func(err error) {
-		// Having acked the input, the holder must not lose its error.
 		if in.Fail(err); isFailure(err) && in.state.Load() == acked {
-			k.engine.complain(k.vertex, "a step failed after it had acked its input", err)
+			k.engine.fail(k.vertex, in.tree, err)
 		}
 	})
+	k.engine.release(in.tree)
 	return true, nil
 }
 
@@ -198,7 +197,7 @@ func (k *keeper[In, Out]) sweep() {
 	now := time.Now()
 	k.inputs = slices.DeleteFunc(k.inputs, func(in *Input[In]) bool {
 		if in.state.Load() == held && k.engine.abandoned(in.tree, now) && in.state.CompareAndSwap(held, failed) {
-			in.tree.drop()
+			k.engine.drop(k.vertex, in.tree)
 			k.vertex.meter.failed.Add(1)
 		}
 		return in.state.Load() != held

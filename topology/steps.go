@@ -24,7 +24,8 @@ func newNode[In, Out any](g *Graph, name string, role role, topic string, opts O
 }
 
 // Source adds a source, which turns each record of a topic into any number of
-// values. It is a [Step] whose inputs are records.
+// values. It is a [Step] whose inputs are records. If it emits nothing and returns
+// [spout.ErrFiltered], the record is filtered as by a handler.
 func Source[Out any](g *Graph, name, topic string, opts Options, read func(ctx context.Context, r *spout.Record, emit func(Out)) error) Stream[Out] {
 	return calling(newNode[*spout.Record, Out](g, name, source, topic, opts), read)
 }

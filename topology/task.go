@@ -40,6 +40,7 @@ type task[In, Out any] struct {
 	mu       sync.Mutex
 	unbegun  []item[In] // the end of batch
 	current  *tree
+	yielded  bool // the current call has emitted
 	stride   int
 	outlets  []outlet[Out]
 	complete []*spout.Delivery
@@ -103,11 +104,11 @@ func (t *task[In, Out]) work() bool {
 		it := t.unbegun[0]
 		t.unbegun = t.unbegun[1:]
 		if t.engine.abandoned(it.tree, began) {
-			it.tree.drop()
+			t.engine.drop(t.vertex, it.tree)
 			t.tally.dropped++
 			continue
 		}
-		t.current = it.tree
+		t.current, t.yielded = it.tree, false
 		t.tally.received++
 		calls++
 		t.mu.Unlock()
@@ -130,12 +131,15 @@ func (t *task[In, Out]) conclude(kept bool, err error) {
 	t.current = nil
 	switch {
 	case kept:
-	case !isFailure(err):
-		t.tally.acked++
-		t.complete = tree.release(t.complete)
-	default:
+	case isFailure(err):
 		t.tally.failed++
 		t.engine.fail(t.vertex, tree, err)
+	case err != nil && t.vertex.role == source && !t.yielded:
+		t.tally.acked++
+		tree.fail(spout.ErrFiltered) // an ack would be a sign of health in an outage
+	default:
+		t.tally.acked++
+		t.complete = tree.release(t.complete)
 	}
 }
 
@@ -191,6 +195,7 @@ func (t *task[In, Out]) emitForCurrent(value Out) {
 	if t.current == nil {
 		panic(fmt.Sprintf("topology: step %q emitted after its function had returned; use Hold to emit later", t.vertex.name))
 	}
+	t.yielded = true
 	t.emit(value, t.current)
 }
 

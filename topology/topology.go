@@ -93,8 +93,13 @@ func suitRepartition(cfg *spout.Config, topics []string) error {
 		return bad("MaxLag", "it would skip repartitioned values whose records are finished")
 	case cfg.Start != spout.StartEarliest():
 		return bad("Start", "it could skip repartitioned values; to start later, set the group's offsets with: spout groups reset")
-	case pullaccess.Broadcasts(cfg.Sharing):
-		return bad("Sharing", "under Broadcast each process would write every value, and read every copy")
+	case cfg.OutOfRange == spout.OutOfRangeLatest:
+		return bad("OutOfRange", "OutOfRangeLatest would skip repartitioned values whose records are finished")
+	}
+	for _, topic := range topics {
+		if pullaccess.ReadsWhole(cfg.Sharing, topic) {
+			return bad("Sharing", fmt.Sprintf("every process would read all of %q, and repeat its values; divide its partitions among them", topic))
+		}
 	}
 	if key := cfg.Key; key != nil {
 		cfg.Key = func(r *spout.Record) []byte {

@@ -2,6 +2,7 @@ package topology
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -17,8 +18,7 @@ type tree struct {
 	ctx      context.Context
 	delivery *spout.Delivery
 	joint    *joint
-	// open never reaches 0 after a failure, because a failed value is not released.
-	open atomic.Int64
+	open     atomic.Int64
 	// settled lets only one of release and fail have the delivery.
 	settled atomic.Bool
 }
@@ -84,6 +84,13 @@ func (t *tree) release(complete []*spout.Delivery) []*spout.Delivery {
 	return complete
 }
 
+// release closes one value, and acks the records which that completes.
+func (e *engine) release(t *tree) {
+	if complete := t.release(nil); len(complete) > 0 {
+		e.puller.AckMany(complete)
+	}
+}
+
 // fail fails each record of the tree that has not failed yet.
 func (t *tree) fail(err error) {
 	if t.settled.Swap(true) {
@@ -105,11 +112,13 @@ func (e *engine) abandoned(t *tree, now time.Time) bool {
 }
 
 // drop fails an abandoned tree, which gives back the records of a drain that is over.
-func (t *tree) drop() {
+func (e *engine) drop(at *vertex, t *tree) {
 	if !t.settled.Load() {
-		t.fail(context.Cause(t.ctx))
+		e.fail(at, t, context.Cause(t.ctx))
 	}
 }
 
 // unanchored reports whether no record would answer for a failure.
-func (t *tree) unanchored() bool { return t.joint != nil && len(t.joint.parents) == 0 }
+func (t *tree) unanchored() bool {
+	return t.joint != nil && !slices.ContainsFunc(t.joint.parents, func(parent *tree) bool { return !parent.unanchored() })
+}

@@ -172,6 +172,14 @@ func TestEveryKindOfFailureReachesTheRecord(t *testing.T) {
 				return holder[int]{receive: func(*topology.Input[int]) error { return fail() }}
 			}).Shuffle(s.numbers())
 		},
+		"receive with a deferred ack": func(s *scene, fail func() error) {
+			topology.Hold(s.g, "bad", options{}, func(int, *topology.Emitter[int, nothing]) topology.Holder[int] {
+				return holder[int]{receive: func(in *topology.Input[int]) error {
+					defer in.Ack()
+					return fail()
+				}}
+			}).Shuffle(s.numbers())
+		},
 		"tick": func(s *scene, fail func() error) {
 			topology.Hold(s.g, "bad", options{Tick: 5 * time.Millisecond}, func(int, *topology.Emitter[int, nothing]) topology.Holder[int] {
 				return holder[int]{receive: func(*topology.Input[int]) error { return nil }, tick: fail}
@@ -192,7 +200,7 @@ func TestEveryKindOfFailureReachesTheRecord(t *testing.T) {
 				if len(letters) != 1 || letters[0].Attempts != want || !strings.HasPrefix(letters[0].Error, "step bad: ") || !strings.Contains(letters[0].Error, text) {
 					t.Errorf("letters: %+v", letters)
 				}
-				if bad := s.step("bad"); bad.Failed != int64(want) || bad.Open != 0 {
+				if bad := s.step("bad"); bad.Open != 0 || bad.Failed != int64(want) && !strings.HasSuffix(place, "ack") {
 					t.Errorf("status: %+v", bad)
 				}
 			})
@@ -215,6 +223,22 @@ func TestFilteringOneValueLeavesTheRestOfItsTreeOpen(t *testing.T) {
 	s.awaitCommit(1)
 }
 
+// An ack says that the downstream is up, which would make dead letters of the records that meet its outage.
+func TestSourceFiltersARecordAsAHandlerDoes(t *testing.T) {
+	s := newScene(t)
+	source := topology.Source(s.g, "source", "in", options{}, func(_ context.Context, r *spout.Record, emit func(int)) error {
+		if string(r.Value) == "emit" {
+			emit(1)
+		}
+		return spout.ErrFiltered
+	})
+	topology.Sink(s.g, "sink", options{}, func(context.Context, int) error { return nil }).Shuffle(source)
+	s.Produce("in", "a", "skip", "emit", "skip")
+	if counts := s.finish(); counts.Filtered != 2 || counts.Acked != 1 || s.step("sink").Acked != 1 {
+		t.Errorf("counts: %+v", counts)
+	}
+}
+
 func TestMisuseFailsTheRecordAndSaysWhy(t *testing.T) {
 	for want, add := range map[string]func(*scene){
 		"emit first": func(s *scene) {
@@ -230,6 +254,16 @@ func TestMisuseFailsTheRecordAndSaysWhy(t *testing.T) {
 					return nil
 				}}
 			}).Shuffle(s.numbers()), 1)
+		},
+		"had acked": func(s *scene) {
+			topology.Hold(s.g, "hasty", options{}, func(_ int, out *topology.Emitter[int, int]) topology.Holder[int] {
+				return holder[int]{receive: func(in *topology.Input[int]) error {
+					if in.Ack(); in.Value == 1 {
+						out.Emit(1, in)
+					}
+					return nil
+				}}
+			}).Shuffle(s.numbers())
 		},
 		"no key": func(s *scene) {
 			topology.Sink(s.g, "sink", options{}, func(context.Context, int) error { return nil }).ByKey(s.numbers(), func(n int) string {

@@ -10,8 +10,8 @@ import (
 // cannot be imported here for its types.
 var Of func(puller any) any
 
-// Broadcasts reports whether a spout.Sharing is spout.Broadcast. The root package sets it too.
-var Broadcasts func(sharing any) bool
+// ReadsWhole reports whether a spout.Sharing gives all of a topic to every process. The root package sets it too.
+var ReadsWhole func(sharing any, topic string) bool
 
 // Puller moves deliveries, of type D, many at a time.
 type Puller[D any] interface {
