@@ -126,7 +126,7 @@ func TestAPauseOutlivesARestart(t *testing.T) {
 	l.member.Stop()
 	l.Produce("orders", "ada", "d")
 	l.start()
-	l.why("1 member", "orders:0 is paused, with 1 record waiting", "spout resume g")
+	l.why("1 member", "paused in orders:0, with 1 record waiting", "spout resume g")
 	if status := l.member.WaitFor(func(s spout.Status) bool { return len(s.Partitions) == 1 && s.Partitions[0].Paused }); status.Counts.Acked != 0 {
 		t.Errorf("got %+v", status)
 	}

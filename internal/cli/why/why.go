@@ -3,6 +3,7 @@ package why
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -87,10 +88,9 @@ func (r report) print() error {
 		r.app.Printf("It has caught up: nothing holds it back.")
 		return nil
 	}
-	var behind []offsets.Finding
+	r.printPause(r.with(causePaused))
 	for _, f := range r.Findings {
-		if f.Cause == offsets.CauseBehind {
-			behind = append(behind, f)
+		if f.Cause == offsets.CauseBehind || f.Cause == causePaused {
 			continue
 		}
 		r.app.Printf("")
@@ -108,7 +108,7 @@ func (r report) print() error {
 		}
 		r.printOwner(f)
 	}
-	if err := r.printBacklog(behind); err != nil {
+	if err := r.printBacklog(r.with(offsets.CauseBehind)); err != nil {
 		return err
 	}
 	for _, fix := range r.fixes() {
@@ -119,8 +119,22 @@ func (r report) print() error {
 	return nil
 }
 
+// printPause has one sentence for all, since a pause often covers the whole group.
+func (r report) printPause(findings []offsets.Finding) {
+	if len(findings) == 0 {
+		return
+	}
+	var partitions []offsets.TopicPartition
+	var records int64
+	for _, f := range findings {
+		partitions, records = append(partitions, f.Partition.TopicPartition), records+max(waiting(f.Partition), 0)
+	}
+	r.app.Printf("")
+	r.app.Printf("It is paused in %s, with %s waiting.", strings.Join(shared.Selections(partitions), " and "), cmdutil.Count(records, "record"))
+}
+
 func (r report) printOwner(f offsets.Finding) {
-	if f.Partition == nil || f.Cause == causePaused {
+	if f.Partition == nil {
 		return
 	}
 	if m := r.owners[f.Partition.TopicPartition].member; m != nil {

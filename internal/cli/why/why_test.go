@@ -56,7 +56,7 @@ func TestItEndsWithACommandThatFixesTheCause(t *testing.T) {
 	c.Expect("failing", 50, -1, -1)
 
 	cli.OK("pause", "failing", "--execute")
-	cli.OK(append(explain(t, cli, "failing", "orders:0 is paused"), "--execute")...)
+	cli.OK(append(explain(t, cli, "failing", "paused in orders:0"), "--execute")...)
 	if output := cli.OK("why", "failing"); strings.Contains(output, "paused") {
 		t.Error(output)
 	}
