@@ -13,13 +13,14 @@ type openSet struct {
 	// held lanes wait somewhere in [From, frontier), outside the runs.
 	held     []checkpoint.Held
 	frontier int64
+	paused   bool
 }
 
 func openAt(c Commit, start, end int64) openSet {
 	open := openSet{frontier: c.Offset}
 	// A checkpoint that a consumer would ignore leaves the plain offset.
 	if cp, _ := checkpointOf(c, end); cp != nil {
-		open = openSet{runs: slices.Clone(cp.Open), held: cp.Held, frontier: cp.Frontier}
+		open = openSet{runs: slices.Clone(cp.Open), held: cp.Held, frontier: cp.Frontier, paused: cp.Ops.Paused}
 	}
 	open.runs = append(open.runs, checkpoint.Run{From: open.frontier, To: end})
 	for i, r := range open.runs {
@@ -97,4 +98,5 @@ func (c *Change) countEffect() {
 	c.Repeated, c.Skipped = max(after.size()-shared, 0), max(before.size()-shared, 0)
 	c.Estimated = len(before.held)+len(after.held) > 0
 	c.DropsCheckpoint = before.frontier > max(c.From.Offset, after.frontier) && after.frontier == c.To.Offset
+	c.EndsPause = before.paused && !after.paused
 }

@@ -44,6 +44,8 @@ type Change struct {
 	Estimated bool
 	// DropsCheckpoint is set if the group will forget records finished above its commit.
 	DropsCheckpoint bool
+	// EndsPause is set if an operator has paused the partition, and the new commit does not say so.
+	EndsPause bool
 	// Forgotten counts the finished records that a copied checkpoint had no room
 	// for in Kafka. They will be delivered again.
 	Forgotten int64

@@ -117,8 +117,9 @@ const previewRoute = "POST /api/v1/previews"
 func executeRoute(p preview) string { return previewRoute + "/" + p.ID + "/execute" }
 
 // change previews a request and executes it.
-func (s site) change(request string) (preview, outcome) {
+func (s site) change(request string) preview {
 	s.t.Helper()
 	p := call[preview](s, previewRoute, request)
-	return p, call[outcome](s, executeRoute(p), "")
+	s.expect(http.StatusOK, "Done", executeRoute(p), "")
+	return p
 }

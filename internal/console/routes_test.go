@@ -36,7 +36,7 @@ func TestAStoppedGroupIsDrawnAndRepairedFromItsCheckpoint(t *testing.T) {
 	}
 
 	s.expect(http.StatusConflict, "already finished", previewRoute, `{"action":"skip","group":"billing","topic":"orders","partition":0,"offset":21}`)
-	p, _ := s.change(`{"action":"skip","group":"billing","topic":"orders","partition":0,"offset":20}`)
+	p := s.change(`{"action":"skip","group":"billing","topic":"orders","partition":0,"offset":20}`)
 	if !strings.Contains(p.Summary, "NO dead letter") || p.Command != "skip billing --topic=orders:0 --offset=20 --execute" {
 		t.Errorf("got %+v", p)
 	}

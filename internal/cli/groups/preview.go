@@ -38,6 +38,7 @@ func notesOn(c offsets.Change) string {
 	add(c.From.Offset != offsets.None && c.To.Offset == offsets.None, "commit deleted")
 	add(c.To.Offset != offsets.None && (c.To.Offset < c.Start || c.To.Offset > c.End), "outside the log")
 	add(c.DropsCheckpoint, "checkpoint dropped")
+	add(c.EndsPause, "ends its pause")
 	add(c.Forgotten > 0, "checkpoint cut to fit")
 	add(c.Estimated, "counts are estimates")
 	return strings.Join(notes, "; ")
@@ -106,6 +107,7 @@ type partitionChangeJSON struct {
 	Skipped         *int64        `json:"skipped"`
 	Estimated       bool          `json:"estimated,omitempty"`
 	DropsCheckpoint bool          `json:"drops_checkpoint,omitempty"`
+	EndsPause       bool          `json:"ends_pause,omitempty"`
 	Forgotten       int64         `json:"forgotten,omitempty"`
 	Clamp           offsets.Clamp `json:"clamp,omitempty"`
 	Asked           *int64        `json:"asked,omitempty"`
@@ -120,7 +122,7 @@ func newChangeJSON(plans []*offsets.Plan, executed bool, undo shared.Undo) chang
 				TopicPartition: c.TopicPartition, Current: shared.Nullable(c.From.Offset), New: shared.Nullable(c.To.Offset),
 				Start: shared.Nullable(c.Start), End: shared.Nullable(c.End),
 				Repeated: shared.Nullable(c.Repeated), Skipped: shared.Nullable(c.Skipped),
-				Estimated: c.Estimated, DropsCheckpoint: c.DropsCheckpoint, Forgotten: c.Forgotten, Clamp: c.Clamp,
+				Estimated: c.Estimated, DropsCheckpoint: c.DropsCheckpoint, EndsPause: c.EndsPause, Forgotten: c.Forgotten, Clamp: c.Clamp,
 			}
 			if c.Clamp == offsets.BeforeStart || c.Clamp == offsets.PastEnd {
 				partition.Asked = &c.Asked

@@ -56,6 +56,9 @@ func TestItEndsWithACommandThatFixesTheCause(t *testing.T) {
 	c.Expect("failing", 50, -1, -1)
 
 	cli.OK("pause", "failing", "--execute")
+	if preview := cli.OK("groups", "reset", "failing", "--all-topics", "--to-earliest"); !strings.Contains(preview, "ends its pause") {
+		t.Error(preview)
+	}
 	cli.OK(append(explain(t, cli, "failing", "paused in orders:0"), "--execute")...)
 	if output := cli.OK("why", "failing"); strings.Contains(output, "paused") {
 		t.Error(output)
