@@ -267,6 +267,7 @@ func (k *committer) landed(p *pending) {
 		return
 	}
 	c.confirm(p)
+	p.answer = nil // p may land again in another size, after the next command has begun
 	if p.encoded.Loss != checkpoint.LostNothing {
 		c.counts.DegradedCheckpoints++
 	}

@@ -138,6 +138,8 @@ func (c *Client) executeOffline(ctx context.Context, plan *Plan) (Result, error)
 	}
 	if err := admin.Apply(ctx, plan.reset); errors.Is(err, offsets.ErrMirrorBehind) {
 		c.cfg.Logger.Warn("the store was changed, but not its copy in Kafka", "error", err)
+	} else if err != nil && plan.bury != nil {
+		return Result{}, fmt.Errorf("the dead letter was written, but the record was not skipped: %w", err)
 	} else if err != nil {
 		return Result{}, err
 	}

@@ -153,3 +153,21 @@ func TestAStoppedGroupStaysPausedThroughASeek(t *testing.T) {
 		t.Errorf("%d records were acked", acked)
 	}
 }
+
+func TestARunningGroupIsNotPromisedAnotherDeadLetterTopic(t *testing.T) {
+	_, err := setUp(t).PlanSkip(t.Context(), "billing", first, 1, ops.SkipOptions{DeadLetterTopic: "dead"})
+	if err == nil || !strings.Contains(err.Error(), "their own dead-letter topic") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestASkipThatFailsAfterItsLetterSaysSo(t *testing.T) {
+	f := setUp(t)
+	f.member.Stop()
+	plan := must(f.PlanSkip(t.Context(), "billing", first, 1, ops.SkipOptions{DeadLetterTopic: "dead"}))
+	f.do(f.PlanPause(t.Context(), "billing"))
+	_, err := f.Execute(t.Context(), plan)
+	if !errors.Is(err, offsets.ErrStalePlan) || !strings.Contains(err.Error(), "dead letter was written") || f.committed() != 1 {
+		t.Errorf("got %v, and the commit is %d", err, f.committed())
+	}
+}

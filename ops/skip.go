@@ -22,7 +22,7 @@ import (
 type SkipOptions struct {
 	// Discard writes no dead letter.
 	Discard bool
-	// DeadLetterTopic is for a stopped group, which has no member to know its own.
+	// DeadLetterTopic is only for a stopped group, which has no member to know its own.
 	DeadLetterTopic string
 }
 
@@ -38,6 +38,8 @@ func (c *Client) PlanSkip(ctx context.Context, group string, tp offsets.TopicPar
 	switch {
 	case err != nil:
 		return nil, err
+	case !s.stopped && opts.DeadLetterTopic != "":
+		return nil, fmt.Errorf("group %q is running, and its members use their own dead-letter topic: name one only for a stopped group", group)
 	case offset < 0:
 		return nil, errNegativeOffset
 	case p.Err != nil:
@@ -117,7 +119,7 @@ func (c *Client) planOfflineSkip(ctx context.Context, plan *Plan, p offsets.Part
 		return fateParked, nil
 	case opts.Discard || opts.DeadLetterTopic == "":
 		return fateNoLetter, nil
-	case slices.Contains([]string{p.Topic, c.cfg.Topic}, opts.DeadLetterTopic):
+	case opts.DeadLetterTopic == p.Topic || opts.DeadLetterTopic == c.cfg.Topic:
 		return "", fmt.Errorf("%q cannot be the dead-letter topic too", opts.DeadLetterTopic)
 	}
 	if _, _, err := opslog.Describe(ctx, c.topic.Client, opts.DeadLetterTopic); err != nil {

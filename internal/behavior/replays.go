@@ -13,6 +13,7 @@ import (
 
 	"github.com/spout/spout"
 	"github.com/spout/spout/deadletter"
+	"github.com/spout/spout/internal/letter"
 	"github.com/spout/spout/ops"
 )
 
@@ -23,6 +24,7 @@ var replayTests = []func(*Scene){
 	replayRefusesWhatIsNotALetterOfThePartition,
 	replayedOutputsAreCommitted,
 	parkedKeyWaitsForAnOperator,
+	letterOfAnotherKeyFreesNoParkedRecord,
 }
 
 func (o operator) replay() (deadletter.Report, error) {
@@ -200,4 +202,22 @@ func parkedKeyWaitsForAnOperator(s *Scene) {
 	o.do(o.PlanRetryRecord(s.Context(), s.Group, o.first, 2))
 	s.AwaitCommit(7)
 	s.Equal("acked", tally.Offsets(), []int64{0, 2, 3, 4, 5, 6})
+}
+
+// Letters outlive their topic, so one may name an offset that is now another record's.
+func letterOfAnotherKeyFreesNoParkedRecord(s *Scene) {
+	s.Fill(1, Keyed("a", "a"))
+	var done replays
+	config := s.Config(s.operated, s.lettered(), func(cfg *spout.Config) { cfg.ParkDeadLetters = true })
+	old := letter.New(s.Topic+".dead", &kgo.Record{Topic: s.Topic, Key: []byte("old")}, letter.Origin{Group: s.Group})
+	s.Must(s.Client().ProduceSync(s.Context(), old).FirstErr())
+	m := s.Start(config, done.handler(1, HangAt()))
+	m.Owns(1)
+	parked := func() bool {
+		return slices.ContainsFunc(m.First().Stuck, func(r spout.StuckRecord) bool { return r.Parked })
+	}
+	s.Await("it is parked", parked)
+	o := s.operator()
+	o.do(o.PlanReplay(s.Context(), s.Group, old.Topic, []ops.Letter{{Origin: o.first}}))
+	s.Equal("replayed, and still parked", []any{done.done(), parked()}, []any{[]int64{0}, true})
 }

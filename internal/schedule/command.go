@@ -58,7 +58,7 @@ type underway struct {
 	replays     []*replay
 }
 
-const expired = "it expired before the partition's owner got to it"
+const expired = "it expired before the partition's owner got to it, by the owner's clock"
 
 // Obey begins a command, once the answer to the one before has been given. It
 // reports false for one that a later command has overtaken, which needs no answer.

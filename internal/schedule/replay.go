@@ -133,7 +133,8 @@ func (p *Partition) settleReplay(r *replay, outcome Outcome, late bool) bool {
 			s.counts.Filtered++
 		}
 		p.ops.Replayed.Add(r.index)
-		if l, first := p.find(r.entry.Offset); first && l.state == parked {
+		// A letter outlives its topic, so its offset may now be that of another key's record.
+		if l, first := p.find(r.entry.Offset); first && l.state == parked && (!l.keyed || l.hash == r.lane.hash) {
 			p.finish(l)
 			s.route(l)
 		}

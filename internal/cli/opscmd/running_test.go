@@ -92,7 +92,7 @@ func TestWhyHasTheWholeErrorAndEndsWithASkipThatWorks(t *testing.T) {
 
 	skip := output[strings.LastIndex(output, "  spout ")+len("  spout "):]
 	expect(t, l.do(skip), owner+" offset 1 is skipped, into dead")
-	l.Fails(1, "leave out --dlq", words(skip+" --dlq dead --execute")...)
+	l.Fails(1, "only for a stopped group", words(skip+" --dlq dead --execute")...)
 	expect(t, l.do(skip+" --reason hopeless --execute"), "orders:0 done "+owner)
 	l.expectHandled(2)
 	expect(t, l.do("dlq show dead"), "skipped by", "Value b")

@@ -2,7 +2,6 @@ package opscmd
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -42,15 +41,10 @@ checkpoint is edited, which needs no ops topic, and --dlq keeps the record.`,
 	}
 	c.plan = func(ctx context.Context, client *ops.Client) (*ops.Plan, error) {
 		plan, err := client.PlanSkip(ctx, c.group, record.partition(), record.offset, opts)
-		switch {
-		case err != nil:
-			return nil, err
-		case !plan.Stopped && opts.DeadLetterTopic != "":
-			return nil, fmt.Errorf("group %q is running, and its members use their own dead-letter topic: leave out --dlq", c.group)
-		case plan.Stopped && !c.execute && opts == ops.SkipOptions{}:
+		if err == nil && plan.Stopped && !c.execute && opts == (ops.SkipOptions{}) {
 			app.Notef("To keep the record as a dead letter, add --dlq TOPIC.")
 		}
-		return plan, nil
+		return plan, err
 	}
 	return c.complete(cmd)
 }
