@@ -11,16 +11,19 @@ import (
 
 // StepStatus is the state of a source or step in this process. Counts are totals since Run began.
 type StepStatus struct {
-	Name string
+	Name string `json:"name"`
 	// Queued is how many inputs wait for a task, and Open how many are being handled or held.
-	Queued, Open int64
+	Queued int64 `json:"queued"`
+	Open   int64 `json:"open"`
 	// Acked and Failed count the inputs that it has settled. Dropped counts those
 	// that it never saw, because their records had failed while they waited.
-	Acked, Failed, Dropped int64
-	Emitted                int64
+	Acked   int64 `json:"acked"`
+	Failed  int64 `json:"failed"`
+	Dropped int64 `json:"dropped"`
+	Emitted int64 `json:"emitted"`
 	// Latency is of the calls that take an input, with any wait to emit. Quick
 	// ones are timed many at a time.
-	Latency spout.Latencies
+	Latency spout.Latencies `json:"latency"`
 }
 
 // Steps reports each source and step, in the order they were added. A
