@@ -131,11 +131,19 @@ func (m *member) eachRun(visit func(*run)) {
 	}
 }
 
+func (c *call) unwanted() bool {
+	return c.sprint == nil && slices.ContainsFunc(c.runs, func(r run) bool { return r.task.Unwanted() })
+}
+
+func (m *member) skipsHung() bool {
+	return slices.ContainsFunc(m.calls, func(c *call) bool { return c.hung && c.unwanted() })
+}
+
 // haltUnwanted cancels what is being skipped, and notes the handlers that a skip has stopped waiting for.
 func (m *member) haltUnwanted() {
 	w := m.w
 	for _, c := range m.calls {
-		if c.sprint == nil && slices.ContainsFunc(c.runs, func(r run) bool { return r.task.Unwanted() }) && w.chance(0.05) {
+		if c.unwanted() && w.chance(0.02) {
 			c.hung, c.ends = false, w.now
 		}
 	}

@@ -94,7 +94,11 @@ func (w *world) playStorm() {
 		if len(w.faults) > 0 && w.chance(w.faultRate) {
 			faults[pick(w, w.faults...)](w)
 		}
-		w.step(time.Duration(pick(w, 1, 1, 1, 1, 1, 2, 3, 10)) * schedule.TickEvery)
+		ticks := pick(w, 1, 1, 1, 1, 1, 2, 3, 10)
+		if slices.ContainsFunc(w.members, (*member).skipsHung) && w.chance(0.2) {
+			ticks = 100 // few storms would otherwise last until a skip stops waiting
+		}
+		w.step(time.Duration(ticks) * schedule.TickEvery)
 	}
 }
 
