@@ -129,6 +129,8 @@ func (b *batcher) follow(r *run) {
 	}
 }
 
+func (b *batcher) watchful() bool { return b.gathering != nil }
+
 func (b *batcher) overdue(r *run, now time.Time) {
 	switch {
 	case r == b.gathering:

@@ -59,16 +59,20 @@ type Consumer struct {
 	handlerTimes, fetchTimes histogram
 	ticker                   *time.Timer
 	ticking                  bool
-	counts                   Counts // those that the core does not keep
-	notes                    []func()
+	// firstDeadline is a time before which no run times out.
+	firstDeadline time.Time
+	counts        Counts // those that the core does not keep
+	notes         []func()
 }
 
 // driver hands the core's tasks to the user's code.
 type driver interface {
 	// wake is called, under the lock, when the core may have work.
 	wake()
-	// overdue is called, under the lock and on every tick, for each run that is under way.
+	// overdue is called, under the lock, for each run that is under way: on the
+	// ticks when one may have timed out, and on every tick while the driver is watchful.
 	overdue(r *run, now time.Time)
+	watchful() bool
 }
 
 // New returns a consumer that calls handler for each record. It connects when Run is called.
@@ -216,11 +220,24 @@ func (c *Consumer) tick() {
 	}
 	c.ticking = false
 	now := time.Now()
-	for i := len(c.runs) - 1; i >= 0; i-- { // backwards, since a run may remove itself
-		c.driver.overdue(c.runs[i], now)
+	if c.driver.watchful() || !now.Before(c.firstDeadline) {
+		c.checkRuns(now)
 	}
 	if c.core.Tick(now); c.core.Commanded() {
 		c.haltUnwanted()
+	}
+}
+
+// checkRuns looks for runs that are overdue, and notes when the next can be.
+func (c *Consumer) checkRuns(now time.Time) {
+	// A run may have read the clock a little before it got the lock.
+	c.firstDeadline = now.Add(min(c.cfg.Timeout/2, time.Second))
+	for i := len(c.runs) - 1; i >= 0; i-- { // backwards, since a run may remove itself
+		r := c.runs[i]
+		if !r.timedOut && !r.deadline.IsZero() && r.deadline.Before(c.firstDeadline) {
+			c.firstDeadline = r.deadline
+		}
+		c.driver.overdue(r, now)
 	}
 }
 

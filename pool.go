@@ -110,7 +110,9 @@ func (p *pool) perform(r *run, now time.Time) (done int) {
 	if r.sprint.lease != nil {
 		return p.sprint(r)
 	}
-	if r.quick {
+	if p.sprints() {
+		p.extend(r, now)
+	} else if r.quick {
 		c.join(r, longestRun, now)
 	}
 	jobs, quick := r.jobs, r.quick
@@ -172,6 +174,8 @@ func (p *pool) close(r *run, now time.Time) {
 	p.c.close(r, now)
 	clear(r.jobs) // an idle worker must not keep records alive
 }
+
+func (p *pool) watchful() bool { return p.quick > 0 }
 
 func (p *pool) overdue(r *run, now time.Time) {
 	if r.quick && r.begun.Load() != closedRun && (now.Sub(r.started) > schedule.TickEvery/2 || r.late(now)) {

@@ -20,7 +20,7 @@ func (c *Consumer) newReader(catchUp bool) *kafka.Reader {
 	}
 	return c.cfg.dialer().Reader(kafka.ReaderOptions{
 		Memory: c.cfg.MaxMemory,
-		Plan:   func(wants map[kafka.Partition]kafka.Want) int64 { return c.plan(wants, catchUp) },
+		Plan:   func(wants map[kafka.Partition]kafka.Want) kafka.Round { return c.plan(wants, catchUp) },
 		Deliver: func(fetched kafka.Fetched) {
 			defer pulse.during()()
 			c.deliver(fetched, catchUp)
@@ -33,7 +33,7 @@ func (c *Consumer) newReader(catchUp bool) *kafka.Reader {
 	})
 }
 
-func (c *Consumer) plan(wants map[kafka.Partition]kafka.Want, catchUp bool) (round int64) {
+func (c *Consumer) plan(wants map[kafka.Partition]kafka.Want, catchUp bool) kafka.Round {
 	c.mu.Lock()
 	defer c.mu.Unlock() // nothing changes, so there is nothing to set in motion
 	for _, l := range c.leases {
@@ -49,9 +49,9 @@ func (c *Consumer) plan(wants map[kafka.Partition]kafka.Want, catchUp bool) (rou
 	}
 	round, again := c.core.Rounds()
 	if catchUp {
-		return again
+		return kafka.Round{Memory: again}
 	}
-	return round
+	return kafka.Round{Memory: round, Deep: c.core.Brisk()}
 }
 
 func (c *Consumer) deliver(fetched kafka.Fetched, catchUp bool) {

@@ -28,13 +28,30 @@ type sprint struct {
 
 const oneFiltered = 1 << 16
 
+// sprints reports whether a partition should be left to one worker: it should if
+// that is quicker than sharing it, or if there are others for the other cores.
+func (p *pool) sprints() bool {
+	return p.fast() && !p.c.cfg.ExactlyOnce && (p.recent < averageOver*instantHandler || p.c.core.Turns() > p.cores)
+}
+
+// extend fills a run where there was no sprint, in a way that lets there be one next time.
+func (p *pool) extend(r *run, now time.Time) {
+	for len(r.jobs) < longestRun {
+		task, ok := p.c.core.Extend(r.jobs[0].task, now)
+		if !ok {
+			return
+		}
+		p.c.add(r, task)
+	}
+}
+
 // openSprint makes a sprint of an empty run, if the handler is quick enough and the core has one.
 func (p *pool) openSprint(r *run, now time.Time) bool {
 	c := p.c
-	if p.recent >= averageOver*instantHandler || !p.fast() || c.cfg.ExactlyOnce {
+	if !p.sprints() {
 		return false
 	}
-	taken, ok := c.core.TakeSprint(longestSprint, now)
+	taken, ok := c.core.TakeSprint(int(longestSprint*instantHandler/max(instantHandler, p.recent/averageOver)), now)
 	if ok {
 		c.enlist(r)
 		r.sprint.Sprint, r.sprint.lease = taken, c.leases[taken.Partition]

@@ -13,10 +13,20 @@ const RecordOverhead = 288
 
 const smallestFetch = 16 << 10
 
+// Round is what one round of fetches should be like.
+type Round struct {
+	// Memory is what it should come to.
+	Memory int64
+	// Deep takes much from a few partitions in turn, which costs both ends less than a little from each.
+	Deep bool
+}
+
+const deepPartitions = 8
+
 // fetchSize sizes fetches by the memory that they come to. Kafka's limits count
 // bytes on the wire, and small or compressed records take many times that.
 type fetchSize struct {
-	target int64 // memory for one round of fetches
+	Round
 
 	// The user's or franz-go's limits, which are never exceeded.
 	mostInAll, mostPerPartition int64
@@ -43,7 +53,9 @@ func (f *fetchSize) start(cl *kgo.Client) {
 	inAll, _ := cl.OptValue(kgo.FetchMaxBytes).(int32)
 	perPartition, _ := cl.OptValue(kgo.FetchMaxPartitionBytes).(int32)
 	f.mostInAll, f.mostPerPartition = int64(inAll), int64(perPartition)
-	f.inAll, f.recordMemory = max(smallestFetch, f.target/32), f.target/64+1
+	f.inAll, f.recordMemory = max(smallestFetch, f.Memory/32), f.Memory/64+1
+	// A fetch session keeps a partition's limit until its offset moves, which a limit under its batches prevents.
+	f.batchBytes = f.inAll / 2
 	f.apply(cl, 1)
 }
 
@@ -55,11 +67,14 @@ func (f *fetchSize) apply(cl *kgo.Client, partitions int) {
 	if seen.records > 0 {
 		// Each broker that leads one of the partitions has a fetch of its own.
 		fetches := int64(max(1, min(partitions, len(cl.DiscoveredBrokers()))))
-		fits := float64(f.target/fetches) * float64(seen.wire) / float64(seen.memory)
+		fits := float64(f.Memory/fetches) * float64(seen.wire) / float64(seen.memory)
 		f.inAll = max(smallestFetch, min(4*f.inAll, int64(fits)))
 		f.batchBytes, f.recordMemory = seen.wire/seen.batches, seen.memory/seen.records
 	}
 	inAll := min(f.inAll, f.mostInAll)
+	if f.Deep {
+		partitions = min(partitions, deepPartitions)
+	}
 	// Every partition gets its part, but a part smaller than a batch brings nothing.
 	perPartition := min(max(inAll/int64(partitions), 2*f.batchBytes, smallestFetch), f.mostPerPartition, inAll)
 	cl.UpdateFetchMaxBytes(int32(inAll), int32(perPartition))
@@ -88,4 +103,4 @@ func (u *unpacker) Decompress(src []byte, codec kgo.CompressionCodecType) ([]byt
 }
 
 // offsetsWorthSeeking is the distance beyond which seeking beats reading on.
-func (f *fetchSize) offsetsWorthSeeking() int64 { return 2*f.target/max(1, f.recordMemory) + 1 }
+func (f *fetchSize) offsetsWorthSeeking() int64 { return 2*f.Memory/max(1, f.recordMemory) + 1 }

@@ -50,9 +50,9 @@ func LogChanged(err error) bool {
 type ReaderOptions struct {
 	// Memory is the consumer's bound.
 	Memory int64
-	// Plan fills in what is wanted now, and returns how much memory one round
-	// of fetches should come to. Partitions that it leaves out are not read.
-	Plan    func(map[Partition]Want) (round int64)
+	// Plan fills in what is wanted now, and returns what the next round of
+	// fetches should be like. Partitions that it leaves out are not read.
+	Plan    func(map[Partition]Want) Round
 	Deliver func(Fetched)
 	// Fetched is told how long each fetch request took, from another goroutine.
 	Fetched func(time.Duration)
@@ -99,7 +99,7 @@ func (r *Reader) Run(ctx context.Context) error {
 		round, cancel := context.WithCancel(ctx)
 		r.interrupt.Store(&cancel)
 		clear(wants)
-		r.size.target = r.opts.Plan(wants)
+		r.size.Round = r.opts.Plan(wants)
 		active, err := r.follow(wants)
 		switch {
 		case err != nil:
@@ -110,7 +110,7 @@ func (r *Reader) Run(ctx context.Context) error {
 		default:
 			r.size.apply(r.client.Client, active)
 			fetches := r.client.PollFetches(round)
-			r.unpack.allow(r.size.target)
+			r.unpack.allow(r.size.Memory)
 			r.deliver(fetches, wants)
 		}
 		cancel()
@@ -130,7 +130,7 @@ func (r *Reader) connect() (err error) {
 		return err
 	}
 	r.unpack.inner = model.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
-	r.unpack.allow(r.size.target)
+	r.unpack.allow(r.size.Memory)
 	model.close()
 	r.client, err = r.dialer.dial(defaults, kgo.WithDecompressor(&r.unpack),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()), // or records would be skipped in silence

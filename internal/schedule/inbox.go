@@ -25,13 +25,22 @@ func (s *Scheduler) Replan() (live, catchUp bool) {
 	return live, catchUp
 }
 
-// planLive measures an inbox against what is still free, so a lone busy
-// partition can have most of the room and yet some is always left for the
-// others. The two thresholds are far apart because pausing wastes a fetch.
+// planLive measures an inbox against what is still free, so a lone busy partition can
+// have most of the room and yet some is left for the others. Pausing one while others
+// read wastes its next fetch: so the two thresholds are far apart and, while the lanes
+// have room, partitions pause together.
 func (p *Partition) planLive() Read {
 	read := Read{From: p.ledger.Needed(p.fetched)}
 	p.backedUp = p.backedUp && p.inbox.len > 0
-	if free := p.s.memory.inboxRoom(); p.mode == active && !p.backedUp && free > 0 {
+	m := &p.s.memory
+	together := len(p.s.partitions) > 1 && m.live < m.quarter()/2
+	switch free := m.inboxRoom(); {
+	case p.mode != active || p.backedUp || free <= 0:
+	case together && m.brisk:
+		read.Wanted = m.inbox <= m.quarter() // which leaves room for a whole round
+	case together && p.inboxBytes <= m.assured*5/4:
+		read.Wanted = true
+	default:
 		read.Wanted = p.inboxBytes <= free/2 || p.live.Wanted && p.inboxBytes < 2*free
 	}
 	return read

@@ -76,6 +76,9 @@ func (s *Scheduler) Rounds() (live, catchUp int64) {
 	return m.limit / 8, m.limit / 16
 }
 
+// Brisk reports whether records are handled about as fast as they can be read.
+func (s *Scheduler) Brisk() bool { return s.memory.brisk }
+
 // keptUp reports whether reading has been brisk since the last sweep.
 func (m *memory) keptUp(now time.Time) bool {
 	return now.Sub(m.sweptAt) < time.Duration(m.inboxQuarters())*briskQuarter

@@ -130,6 +130,9 @@ func (t Task) Alone() bool { return t.entry.fail != nil && t.entry.fail.alone }
 // HasWork reports whether Take or Join might start something, slots apart.
 func (s *Scheduler) HasWork() bool { return s.turns.len > 0 && s.pace.ready(s.now) }
 
+// Turns is how many partitions may have work and are not being sprinted through.
+func (s *Scheduler) Turns() int { return s.turns.len }
+
 // HasSlot reports whether a slot is free.
 func (s *Scheduler) HasSlot() bool { return s.slots < s.limit.current }
 

@@ -69,6 +69,22 @@ func (p *Partition) unhindered(most int) []Item {
 	return items
 }
 
+// Extend is Join for a worker that would rather sprint. It stops short of a record whose
+// key is running, since queues that filled with such records would keep sprints out for good.
+func (s *Scheduler) Extend(first Task, now time.Time) (Task, bool) {
+	for p := first.Partition; s.plain() && p.ready.Len() == 0; {
+		if p.inbox.len == 0 || p.isRunning(&p.inbox.at(0).Items[0]) || !p.examine() {
+			return Task{}, false
+		}
+	}
+	return s.Join(first, now)
+}
+
+func (p *Partition) isRunning(item *Item) bool {
+	l := p.byHash.find(item.Hash)
+	return !item.Unordered && l != nil && l.state == running && !l.held
+}
+
 // Land ends a sprint of which begun records were started. All but the last of
 // those are finished: filtered of them were filtered out, and the others acked.
 // The last becomes a Task, to be settled like any other; there is none if begun is 0.

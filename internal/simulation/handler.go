@@ -65,6 +65,8 @@ func (m *member) dispatch() {
 func (m *member) extend(c *call) (task schedule.Task, ok bool) {
 	switch {
 	case len(c.runs) == largestBatch:
+	case m.w.batching == acrossKeys && m.w.random.IntN(4) == 0:
+		task, ok = m.scheduler.Extend(c.runs[0].task, m.w.now)
 	case m.w.batching == acrossKeys:
 		task, ok = m.scheduler.Join(c.runs[0].task, m.w.now)
 		m.w.reachIf(ok, Joined)
