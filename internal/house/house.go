@@ -5,23 +5,18 @@ package house
 import (
 	"io/fs"
 	"os"
-	"path/filepath"
 	"regexp"
-	"runtime"
 	"strings"
 	"testing"
 )
 
-// Root is the repository's folder.
-func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(file, "..", "..", "..")
-}
+// Root is the repository's folder, as seen by a test of a package directly under internal.
+const Root = "../.."
 
 // Files returns the content of each file whose name ends so, by its slashed path from the root.
 func Files(t testing.TB, suffix string) map[string]string {
 	t.Helper()
-	root, files := os.DirFS(Root()), map[string]string{}
+	root, files := os.DirFS(Root), map[string]string{}
 	err := fs.WalkDir(root, ".", func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:

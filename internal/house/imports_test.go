@@ -11,7 +11,7 @@ import (
 func dependencies(t *testing.T, patterns ...string) []string {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), "go", append([]string{"list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}"}, patterns...)...)
-	cmd.Dir = Root()
+	cmd.Dir = Root
 	out, err := cmd.Output()
 	if err != nil {
 		t.Fatalf("%v: %v", cmd, err)

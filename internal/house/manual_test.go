@@ -67,7 +67,7 @@ func TestLinksInTheManualLeadSomewhere(t *testing.T) {
 			if match[1] != "" {
 				target = filepath.ToSlash(filepath.Join(filepath.Dir(name), match[1]))
 			}
-			if _, err := os.Stat(filepath.Join(Root(), target)); err != nil {
+			if _, err := os.Stat(filepath.Join(Root, target)); err != nil {
 				t.Errorf("%s links to %s, which is not there", name, target)
 			} else if match[2] != "" && !slices.Contains(anchors(pages[target]), match[2]) {
 				t.Errorf("%s links to #%s, which is no heading of %s", name, match[2], target)
