@@ -129,6 +129,7 @@ func (l *lease) pending() *pending {
 		lease: l, snapshot: l.core.Snapshot(), before: l.stored, mirrored: l.mirrored, anchored: l.anchored,
 		outputs: slices.Clip(l.outbox.entries), committedTo: l.outbox.committedTo, answer: l.unreplied(),
 	}
+	p.snapshot.Base.Mirror = false // whatever it was loaded from
 	if p.snapshot.Base.StartedOver = labelHash(l.startedOver); l.outbox.overtakable || p.answer != nil {
 		p.before.at = time.Time{}
 	}
@@ -188,7 +189,7 @@ func (k *committer) mirror(ctx context.Context, as kafka.Membership, todo []*pen
 		return
 	}
 	for _, p := range todo {
-		p.before, p.copied = p.mirrored, true
+		p.before, p.copied, p.snapshot.Base.Mirror = p.mirrored, true, true
 	}
 	failed := map[kafka.Partition]error{}
 	for len(todo) > 0 {

@@ -46,13 +46,19 @@ func (a *Admin) PlanCopyFrom(ctx context.Context, source *Admin, from, to string
 		}
 	}
 	plan, err := a.planCommits(ctx, g, commits)
-	if err == nil && source.store != nil && a.store == nil {
+	if err != nil {
+		return nil, err
+	}
+	for i := range plan.Changes {
+		plan.Changes[i].To = plan.Changes[i].To.original()
+	}
+	if source.store != nil && a.store == nil {
 		limit := a.metadataLimit(ctx, plan.coordinator)
 		for i := range plan.Changes {
 			plan.Changes[i].fit(limit)
 		}
 	}
-	return plan, err
+	return plan, nil
 }
 
 func (a *Admin) commitsToCopy(ctx context.Context, group string, scope []Selection) ([]Commit, error) {
@@ -113,6 +119,15 @@ func (c Commit) fitted(limit int) Commit {
 	if c.Metadata = ""; err == nil {
 		encoded := checkpoint.Encode(cp, c.scope(), limit)
 		c.Offset, c.Metadata = encoded.Offset, encoded.Metadata
+	}
+	return c
+}
+
+// original returns the commit without the mark of a mirror.
+func (c Commit) original() Commit {
+	if cp, err := c.decode(); err == nil && cp.Mirror {
+		cp.Mirror = false
+		c.Metadata = checkpoint.Encode(cp, c.scope(), len(c.Metadata)).Metadata
 	}
 	return c
 }

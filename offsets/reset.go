@@ -76,6 +76,9 @@ func (a *Admin) PlanReset(ctx context.Context, group string, to Target, scope ..
 		atTime = a.listOffsets(ctx, l, partitions, to.value, readUncommitted)
 	}
 	return a.plan(ctx, g, l, partitions, func(c *Change) error {
+		if err := a.refuseMirror(g, c.From); err != nil {
+			return err
+		}
 		if g.damage != nil && c.From.Offset == None && (to.kind == targetCurrent || to.kind == targetShift) {
 			return fmt.Errorf("%w; choose a target that does not depend on the present offset", g.damage)
 		}
@@ -146,6 +149,11 @@ func (a *Admin) PlanImport(ctx context.Context, group string, commits []Commit) 
 	plan, err := a.planCommits(ctx, g, own)
 	if err != nil {
 		return nil, err
+	}
+	for _, c := range plan.Changes {
+		if err := a.refuseMirror(g, c.From); err != nil {
+			return nil, err
+		}
 	}
 	plan.Deletes = a.store == nil && g.exists() && !plan.leavesCommits(g)
 	return plan, nil

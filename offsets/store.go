@@ -37,6 +37,14 @@ func (a *Admin) WithStore(store spout.Store, opts StoreOptions) *Admin {
 	return &Admin{client: a.client, store: store, mirrors: store != nil && !opts.DisableMirror}
 }
 
+// refuseMirror fails for a commit that a stopped group will not read when it starts.
+func (a *Admin) refuseMirror(g *Group, c Commit) error {
+	if cp, err := c.decode(); err != nil || !cp.Mirror || a.store != nil || g.Active() {
+		return nil
+	}
+	return fmt.Errorf("group %q keeps its checkpoints elsewhere, and Kafka has only a copy, so this would change nothing: name its store (--store URL)", g.Name)
+}
+
 // loadStored returns the store's commits, and sets aside in g those that Kafka has.
 func (a *Admin) loadStored(ctx context.Context, g *Group, inKafka map[TopicPartition]Commit) (map[TopicPartition]Commit, error) {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)

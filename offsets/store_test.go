@@ -3,9 +3,11 @@ package offsets_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/spout/spout"
+	"github.com/spout/spout/internal/checkpoint"
 	"github.com/spout/spout/internal/cli/groups/grouptest"
 	"github.com/spout/spout/offsets"
 	"github.com/spout/spout/store/file"
@@ -36,6 +38,32 @@ func TestAStoreThatIsDownIsNotAnEmptyOne(t *testing.T) {
 		if err == nil || errors.Unwrap(err) == nil || errors.Unwrap(err).Error() != cause.Error() {
 			t.Errorf("call %d: %v, want %v", i, err, cause)
 		}
+	}
+}
+
+func TestAMirrorCanBeCopiedButNotChanged(t *testing.T) {
+	c := grouptest.Start(t)
+	c.Fill(0, 10)
+	mirror := checkpoint.At(3)
+	mirror.Mirror = true
+	c.Checkpoint("g", 0, mirror)
+	kafka, scope := offsets.New(c.Client), offsets.Selection{Topic: grouptest.Topic}
+
+	_, reset := kafka.PlanReset(t.Context(), "g", offsets.ToLatest())
+	_, imported := kafka.PlanImport(t.Context(), "g", []offsets.Commit{{TopicPartition: offsets.TopicPartition{Topic: grouptest.Topic}, Offset: 5}})
+	for _, err := range []error{reset, imported} {
+		if err == nil || !strings.Contains(err.Error(), "--store") {
+			t.Errorf("changing the mirror: %v", err)
+		}
+	}
+	if _, err := kafka.WithStore(openStore(t), offsets.StoreOptions{}).PlanReset(t.Context(), "g", offsets.ToLatest(), scope); err != nil {
+		t.Errorf("with the store: %v", err)
+	}
+	if err := kafka.Apply(t.Context(), must(kafka.PlanCopy(t.Context(), "g", "copy"))); err != nil {
+		t.Fatal(err)
+	}
+	if from := must(kafka.PlanReset(t.Context(), "copy", offsets.ToLatest())).Changes[0].From; from.Offset != 3 {
+		t.Errorf("the copy is at %d, want 3", from.Offset)
 	}
 }
 

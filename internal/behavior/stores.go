@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/spout/spout"
+	"github.com/spout/spout/internal/checkpoint"
 )
 
 var storeTests = []func(*Scene){
@@ -90,6 +91,8 @@ func storeIsTheTruthAndKafkaItsMirror(s *Scene) {
 	s.Await("the others are finished", func() bool { return m.Status().Counts.Acked == 9 })
 	s.AwaitCommit(3)
 	s.Must(m.Stop())
+	mirrored, _ := checkpoint.Decode(s.Commit(0).Metadata, s.Scope(), 3)
+	s.Equal("the copy is marked as one", mirrored.Mirror, true)
 	s.SetCommit(8, "")
 	again, _ := s.Drain(withStore)
 	s.Equal("delivered after a restart", again.Offsets(), []int64{3})

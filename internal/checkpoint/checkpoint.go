@@ -40,6 +40,8 @@ type Checkpoint struct {
 	// Forgotten is how far Frontier was lowered to make the checkpoint fit.
 	Forgotten int64
 	Ops       Ops
+	// Mirror marks Kafka's copy of a checkpoint that is kept elsewhere.
+	Mirror bool
 }
 
 // Run is the offsets from From up to, but not including, To.

@@ -95,6 +95,8 @@ func (c *Checkpoint) readField(tag int64, in *reader) (known bool) {
 		c.readOps(in)
 	case tagParked:
 		c.readParked(in)
+	case tagMirror:
+		c.Mirror = in.number(1) == 1
 	default:
 		return false
 	}

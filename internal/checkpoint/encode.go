@@ -34,6 +34,7 @@ const (
 	tagStartedOver     = 10
 	tagOps             = 12
 	tagParked          = 14
+	tagMirror          = 16
 )
 
 var (
@@ -151,6 +152,9 @@ func appendBody(out []byte, c Checkpoint, errorTexts int) []byte {
 	}
 	field(tagOps, opsField(c.Ops))
 	field(tagParked, parkedField(c.Failures))
+	if c.Mirror {
+		field(tagMirror, []byte{1})
+	}
 	return out
 }
 

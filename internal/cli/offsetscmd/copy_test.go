@@ -161,7 +161,7 @@ func TestTheStoreIsTheTruthForDescribeWhyAndReset(t *testing.T) {
 	former := s.save(spout.Checkpoint{Offset: 20, Metadata: metadata, StartedOver: "v2"})
 	s.Commit("g", 7)
 	s.run("groups describe g --store STORE", "orders 0 20 100 80 11")
-	s.run("why g --store STORE", "declined", "--to-offset 21 --store STORE")
+	s.run("why g --store STORE", "declined", "--offset 20 --store STORE")
 
 	s.run("groups reset g --all-topics --to-current --store STORE --execute")
 	if err := s.store.Save(t.Context(), former, s.stored()[0]); err != nil {
