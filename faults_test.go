@@ -224,3 +224,21 @@ func TestStartFailsInTimeWithoutACoordinator(t *testing.T) {
 		}
 	})
 }
+
+func TestCleanStopFinishesTheDeadLetterThatWaitsForItsVerdict(t *testing.T) {
+	inVirtualTime(t, func(s *behavior.Scene, _ *kfake.Cluster) {
+		s.Fill(1, behavior.Keyed("a"))
+		letters := make(chan spout.DeadLetter, 2)
+		m := s.Start(s.Config(func(cfg *spout.Config) {
+			cfg.Attempts = 1
+			cfg.DeadLetterFunc = func(_ context.Context, dead spout.DeadLetter) error {
+				letters <- dead
+				return nil
+			}
+		}), spout.HandlerFunc(func(context.Context, *spout.Record) error { return errors.New("poison") }))
+		s.Await("the failure", func() bool { return m.Status().Counts.Failed == 1 })
+		s.Equal("letters before the stop", len(letters), 0)
+		s.Must(m.Stop())
+		s.Equal("letters and the commit", []int64{int64(len(letters)), s.Commit(0).At}, []int64{1, 1})
+	})
+}

@@ -103,7 +103,15 @@ func (c *Consumer) drainAndCommit(draining []*drain) error {
 	until(time.Now().Add(grace), func() bool {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		return !slices.ContainsFunc(draining, func(d *drain) bool { return d.core.Busy() })
+		idle := true
+		for _, d := range draining {
+			if d.core.Busy() {
+				idle = false
+			} else {
+				d.core.Seal()
+			}
+		}
+		return idle
 	})
 
 	left := c.stillRunning(leaving)
@@ -148,7 +156,7 @@ type drain struct {
 func (c *Consumer) step(d *drain, mayNarrow bool) (ready bool) {
 	var snapshot ledger.Snapshot
 	c.mu.Lock()
-	busy, finished := d.core.Busy(), d.core.Finished()
+	busy, finished := d.core.Busy() || d.core.Deliberating(), d.core.Finished()
 	d.stopped = d.stopped || d.assignment.lease != d.lease || c.paused.has(d.Partition) || c.restored != nil
 	if !d.stopped {
 		snapshot = d.core.Snapshot()

@@ -24,6 +24,7 @@ type Partition struct {
 	ceiling int64
 	// pausedHere is the word of Pause, as opposed to an operator's.
 	pausedHere bool
+	sealed     bool
 
 	ops       checkpoint.Ops
 	command   *underway
@@ -152,8 +153,18 @@ func (p *Partition) Narrow() {
 
 // Busy reports whether an attempt is under way or a dead letter is to be written.
 func (p *Partition) Busy() bool {
-	return p.running > 0 || slices.ContainsFunc(p.lanes, func(l *lane) bool { return l.state == doomed })
+	return p.running > 0 || !p.sealed && slices.ContainsFunc(p.lanes, func(l *lane) bool { return l.state == doomed })
 }
+
+// Deliberating reports whether a record that is out of attempts waits to learn if that was an outage.
+func (p *Partition) Deliberating() bool {
+	return slices.ContainsFunc(p.lanes, func(l *lane) bool {
+		return l.state == waiting && l.head.fail.doomed && l.head.fail.doubt != nil
+	})
+}
+
+// Seal lets no more dead letters begin. One that began during the last commit would be written again by the next owner.
+func (p *Partition) Seal() { p.sealed = true }
 
 // Finished is the number of records finished under this assignment.
 func (p *Partition) Finished() int64 { return p.finished }

@@ -202,7 +202,7 @@ func (s *Scheduler) HasLetters() bool { return s.letters.len > 0 }
 // write is acknowledged: only then is the record finished.
 func (s *Scheduler) TakeLetter() (Letter, bool) {
 	for s.letters.len > 0 {
-		if l := s.letters.pop(); l.partition.mode != dropped {
+		if l := s.letters.pop(); l.partition.mode != dropped && !l.partition.sealed {
 			l.state = burying
 			letter := Letter{Task: s.issue(l.head, l.head.attempts())}
 			if l.failing() {
