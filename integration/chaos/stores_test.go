@@ -106,6 +106,7 @@ func takeStoreAway(r *run, random *rand.Rand) bool {
 	r.awaitGroup(between(random, time.Second, 2*time.Second))
 	harness.Wait(r.t, "a member to miss the store", func() bool { return complaints() > before })
 	giveBack()
+	r.AwaitBindingCommit() // a handover before the store answers again would rightly repeat records
 	return r.refill()
 }
 
