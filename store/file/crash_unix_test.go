@@ -72,10 +72,15 @@ func TestAKillDuringAWriteLeavesAWholeCheckpoint(t *testing.T) {
 		lines := bufio.NewScanner(must(cmd.StdoutPipe()))
 		check(t, cmd.Start())
 		var confirmed int64
-		for first := true; lines.Scan(); first = false {
+		var first time.Time
+		for saves := 1; lines.Scan(); saves++ {
 			confirmed = must(strconv.ParseInt(lines.Text(), 10, 64))
-			if first {
-				time.Sleep(time.Duration(random.Int64N(int64(5 * time.Millisecond)))) // picks the moment; nothing is waited for
+			switch saves {
+			case 1:
+				first = time.Now()
+			case 2:
+				// This picks a moment in the next save, however long one takes here. Nothing is waited for.
+				time.Sleep(time.Duration(random.Int64N(int64(time.Since(first)) + 1)))
 				check(t, cmd.Process.Kill())
 			}
 		}
