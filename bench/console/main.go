@@ -29,7 +29,6 @@ var (
 	groupCount = flag.Int("groups", 200, "groups to create")
 	partitions = flag.Int("partitions", 25, "partitions that each group reads")
 	topicCount = flag.Int("topics", 200, "topics that the groups are spread over")
-	repository = flag.String("repository", "..", "the root of Spout's repository")
 )
 
 func main() { rig.Main(run) }
@@ -43,9 +42,9 @@ func run(ctx context.Context) (err error) {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	binary := filepath.Join(scratch, "spout")
-	if out, err := exec.Command("go", "-C", *repository, "build", "-o", binary, "./cmd/spout").CombinedOutput(); err != nil {
-		return fmt.Errorf("build spout: %w: %s", err, out)
+	binary, err := rig.BuildCommand(ctx, scratch)
+	if err != nil {
+		return err
 	}
 	client, err := kgo.NewClient(kgo.SeedBrokers(rig.Seeds()...), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.UnknownTopicRetries(-1),
 		kgo.MetadataMinAge(100*time.Millisecond))

@@ -32,10 +32,7 @@ const (
 	recordsPerPartition = 1000
 )
 
-var (
-	groupCount = flag.Int("groups", 500, "groups to create")
-	repository = flag.String("repository", "..", "the root of Spout's repository")
-)
+var groupCount = flag.Int("groups", 500, "groups to create")
 
 func main() { rig.Main(run) }
 
@@ -48,9 +45,9 @@ func run(ctx context.Context) (err error) {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	binary := filepath.Join(scratch, "spout")
-	if out, err := exec.Command("go", "-C", *repository, "build", "-o", binary, "./cmd/spout").CombinedOutput(); err != nil {
-		return fmt.Errorf("build spout: %w: %s", err, out)
+	binary, err := rig.BuildCommand(ctx, scratch)
+	if err != nil {
+		return err
 	}
 
 	client, err := connect(kgo.RecordPartitioner(kgo.ManualPartitioner()))
@@ -73,7 +70,7 @@ func run(ctx context.Context) (err error) {
 	}
 
 	spout := []string{binary, "--brokers", *rig.Brokers, "groups"}
-	kafka := []string{filepath.Join(*repository, "scripts", "kafka"), "tool", "kafka-consumer-groups", "--bootstrap-server", *rig.Brokers, "--timeout", "60000", "--describe"}
+	kafka := []string{filepath.Join(rig.Repository, "scripts", "kafka"), "tool", "kafka-consumer-groups", "--bootstrap-server", *rig.Brokers, "--timeout", "60000", "--describe"}
 	fmt.Printf("%d groups on %d partitions; median (range) of %d interleaved rounds\n", len(groups), partitions, *rig.Rounds)
 	if err := compare("describe one group", groups[:1], append(spout, "describe", groups[0]), append(kafka, "--group", groups[0])); err != nil {
 		return err

@@ -8,7 +8,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -54,9 +53,9 @@ func backlogMemory(ctx context.Context) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	binary := filepath.Join(dir, "spout")
-	if out, err := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/spout/spout/cmd/spout").CombinedOutput(); err != nil {
-		return fmt.Errorf("%w: %s", err, out)
+	binary, err := rig.BuildCommand(ctx, dir)
+	if err != nil {
+		return err
 	}
 	fmt.Printf("the target is under %d MiB\n", 3*maxMemory/mebibyte+50)
 	for _, keys := range []int{10_000, 16} {
