@@ -242,3 +242,24 @@ func TestCleanStopFinishesTheDeadLetterThatWaitsForItsVerdict(t *testing.T) {
 		s.Equal("letters and the commit", []int64{int64(len(letters)), s.Commit(0).At}, []int64{1, 1})
 	})
 }
+
+func TestStopAtTheStartOfAnOutageMakesNoDeadLetter(t *testing.T) {
+	inVirtualTime(t, func(s *behavior.Scene, _ *kfake.Cluster) {
+		s.Fill(1, behavior.Spread(100, 100, 1))
+		var begun, letters atomic.Int32
+		m := s.Start(s.Config(func(cfg *spout.Config) {
+			cfg.Attempts, cfg.Concurrency = 1, 4
+			cfg.DeadLetterFunc = func(context.Context, spout.DeadLetter) error {
+				letters.Add(1)
+				return nil
+			}
+		}), spout.HandlerFunc(func(context.Context, *spout.Record) error {
+			begun.Add(1)
+			<-time.After(time.Second) // the stop comes meanwhile
+			return errors.New("the downstream is out")
+		}))
+		s.Await("every slot is in use", func() bool { return begun.Load() == 4 })
+		s.Must(m.Stop())
+		s.Equal("letters and the commit", []int64{int64(letters.Load()), s.Commit(0).At}, []int64{0, 0})
+	})
+}

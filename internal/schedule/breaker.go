@@ -204,12 +204,12 @@ func (b *breaker) firstVote(l *lane) bool {
 // deliberate is the last word before a record that is out of attempts is given
 // up on, if no later attempt has succeeded. Calls from before an outage may go
 // on succeeding for a while, so that its failures never come in a row.
-func (b *breaker) deliberate(f *failure) {
+func (b *breaker) deliberate(p *Partition, f *failure) {
 	now := b.s.now
 	if !f.doomed || f.doubt == nil || f.due.After(now) {
 		return
 	}
-	if (b.running > 0 || now.Sub(b.lastVote) < verdictWait) && now.Sub(f.last) < maxVerdictWait {
+	if (b.running > 0 || now.Sub(b.lastVote) < verdictWait || p.withholdsEvidence()) && now.Sub(f.last) < maxVerdictWait {
 		f.due = now.Add(verdictWait / 4)
 		return
 	}
@@ -233,10 +233,17 @@ func (b *breaker) suspects(e *entry) bool {
 	}
 	// Calls that began before an outage may still succeed after it has begun, so
 	// an overlap is weak evidence. It is used only when no record is left to give better.
-	return b.successEnd >= first && e.next == nil && !slices.ContainsFunc(b.s.partitions, func(p *Partition) bool {
+	return b.successEnd >= first && e.next == nil && !b.hasUntried()
+}
+
+func (b *breaker) hasUntried() bool {
+	return slices.ContainsFunc(b.s.partitions, func(p *Partition) bool {
 		return p.breaker == b && (p.inbox.len > 0 || p.ready.Len() > 0 || p.fetched < p.end)
 	})
 }
+
+// withholdsEvidence reports whether quiet may only mean that the records which would show an outage are not run.
+func (p *Partition) withholdsEvidence() bool { return p.mode != active && p.breaker.hasUntried() }
 
 func (b *breaker) trip(text string) {
 	s := b.s

@@ -168,7 +168,7 @@ func (s *Scheduler) route(l *lane) {
 			return
 		}
 		l.state = empty // so that a breaker that opens now leaves the routing to us
-		p.breaker.deliberate(e.fail)
+		p.breaker.deliberate(p, e.fail)
 	}
 	switch {
 	case e == nil && l.held:

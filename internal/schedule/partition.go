@@ -156,11 +156,12 @@ func (p *Partition) Busy() bool {
 	return p.running > 0 || !p.sealed && slices.ContainsFunc(p.lanes, func(l *lane) bool { return l.state == doomed })
 }
 
-// Deliberating reports whether a record that is out of attempts waits to learn if that was an outage.
+// Deliberating reports whether a record that is out of attempts waits to learn if that
+// was an outage, and can learn it with no more attempts.
 func (p *Partition) Deliberating() bool {
 	return slices.ContainsFunc(p.lanes, func(l *lane) bool {
 		return l.state == waiting && l.head.fail.doomed && l.head.fail.doubt != nil
-	})
+	}) && !p.withholdsEvidence()
 }
 
 // Seal lets no more dead letters begin. One that began during the last commit would be written again by the next owner.
