@@ -263,3 +263,33 @@ func TestStopAtTheStartOfAnOutageMakesNoDeadLetter(t *testing.T) {
 		s.Equal("letters and the commit", []int64{int64(letters.Load()), s.Commit(0).At}, []int64{0, 0})
 	})
 }
+
+func TestNoDeadLetterBeginsDuringTheLastCommitBesideAHungHandler(t *testing.T) {
+	inVirtualTime(t, func(s *behavior.Scene, cluster *kfake.Cluster) {
+		s.Fill(1, behavior.Keyed("hung", "poison"))
+		var writes atomic.Int32
+		release := make(chan struct{})
+		defer close(release)
+		m := s.Start(s.Config(behavior.NoDrain, func(cfg *spout.Config) {
+			cfg.CommitInterval, cfg.Backoff, cfg.MaxBackoff = time.Hour, 100*time.Millisecond, 100*time.Millisecond
+			cfg.DeadLetterFunc = func(context.Context, spout.DeadLetter) error {
+				writes.Add(1)
+				return errors.New("not now")
+			}
+		}), spout.HandlerFunc(func(_ context.Context, r *spout.Record) error {
+			if r.Offset == 0 {
+				<-release
+			}
+			return spout.Permanent(errors.New("poison"))
+		}))
+		s.Await("a write", func() bool { return writes.Load() > 0 })
+		cluster.Fault(refuse(kmsg.OffsetCommit, kerr.CoordinatorLoadInProgress))
+		var before atomic.Int32
+		cluster.ControlKey(kmsg.OffsetCommit.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+			before.CompareAndSwap(0, writes.Load())
+			return nil, nil, false
+		})
+		s.Equal("the stop is unclean", errors.Is(m.Stop(), spout.ErrUnfinished), true)
+		s.Equal("writes since the last commit began", writes.Load()-before.Load(), int32(0))
+	})
+}

@@ -115,6 +115,11 @@ func (c *Consumer) drainAndCommit(draining []*drain) error {
 	})
 
 	left := c.stillRunning(leaving)
+	c.mu.Lock()
+	for _, d := range draining {
+		d.core.Seal() // also those that are still busy
+	}
+	c.mu.Unlock()
 	// Time that the handlers left unused goes to the commit: the coordinator may be moving.
 	ctx, cancel := context.WithTimeout(c.values, max(requestTimeout, c.cfg.Drain+grace-time.Since(began)))
 	defer cancel()
