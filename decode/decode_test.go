@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -60,6 +62,23 @@ func TestOnlyAPlainErrorOfADecoderIsPermanent(t *testing.T) {
 		//nolint:errorlint // ErrFiltered must stay bare
 		if !errors.Is(err, cause) || permanent(err) != (cause == plain) || cause == spout.ErrFiltered && err != cause {
 			t.Errorf("%#v became %#v", cause, err)
+		}
+	}
+}
+
+func TestAnAddressThatDoesNotParseIsNoNetworkError(t *testing.T) {
+	if _, err := decode.JSON[net.IP]().Value(t.Context(), valued(`"x"`)); !permanent(err) {
+		t.Errorf("an IP address: %v", err)
+	}
+	_, badMAC := net.ParseMAC("x")
+	_, badURL := url.Parse(strings.Repeat(":", 2))
+	for cause, want := range map[error]bool{
+		badMAC: true, badURL: true,
+		&net.OpError{Op: "dial", Err: badMAC}: false, &url.Error{Op: "Get", Err: errors.New("EOF")}: false,
+	} {
+		_, err := decode.Func(func(context.Context, decode.Field) (int, error) { return 0, cause }).Value(t.Context(), valued(""))
+		if permanent(err) != want {
+			t.Errorf("%v: permanent is %t", err, !want)
 		}
 	}
 }

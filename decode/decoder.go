@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"reflect"
 
 	"github.com/spout/spout"
@@ -120,7 +121,14 @@ func mayPass(err error) bool {
 			return true
 		}
 	}
-	_, network := errors.AsType[net.Error](err)
+	// An address that does not parse is a net.Error too.
+	cause, network := errors.AsType[net.Error](err)
+	switch cause := cause.(type) { //nolint:errorlint // only the outermost counts
+	case *net.ParseError, *net.AddrError:
+		return false
+	case *url.Error:
+		return cause.Op != "parse"
+	}
 	return network
 }
 
