@@ -8,6 +8,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/twmb/avro"
@@ -90,11 +92,16 @@ func parse(s registry.Schema) (*avro.Schema, *node, error) {
 	return schema, root, err
 }
 
+var nillable = []reflect.Kind{reflect.Pointer, reflect.Interface, reflect.Map, reflect.Slice}
+
 func read[T any](schema *avro.Schema, root *node, data []byte) (value T, _ error) {
 	defer limit.Turn(len(data))()
 	w := walker{data: data}
 	if err := w.all(root); err != nil {
 		return value, err
+	}
+	if kind := reflect.TypeFor[T]().Kind(); root.isNull(data) && !slices.Contains(nillable, kind) {
+		return value, fmt.Errorf("an Avro null is not a %T", value)
 	}
 	_, err := schema.Decode(data, &value, avro.SkipUnknown())
 	return value, err

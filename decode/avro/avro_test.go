@@ -3,11 +3,13 @@ package avro
 import (
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"math"
 	"strings"
 	"testing"
 
 	"github.com/spout/spout"
+	"github.com/spout/spout/decode"
 	"github.com/spout/spout/decode/registry"
 )
 
@@ -59,6 +61,34 @@ func TestHostileBytesAreRefusedBeforeAnythingIsBuilt(t *testing.T) {
 		if _, err := d.Value(t.Context(), &spout.Record{Value: []byte(c.data)}); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: want %q, got %v", c.schema, c.want, err)
 		}
+	}
+}
+
+func readBare[T any](t *testing.T, schema, data string) (T, error) {
+	t.Helper()
+	d, err := Bare[T](schema)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return d.Value(t.Context(), &spout.Record{Value: []byte(data)})
+}
+
+func TestNullIsNeverAZeroValue(t *testing.T) {
+	type order struct {
+		ID int64 `avro:"id"`
+	}
+	const record = `{"type":"record","name":"Order","fields":[{"name":"id","type":"long"}]}`
+	for schema, null := range map[string]string{`"null"`: "", `["null",` + record + `]`: long(0), `[` + record + `,"null"]`: long(1)} {
+		_, err := readBare[order](t, schema, null)
+		if _, permanent := errors.AsType[*decode.Error](err); !permanent {
+			t.Errorf("%s into a struct: %v", schema, err)
+		}
+		if o, err := readBare[*order](t, schema, null); o != nil || err != nil {
+			t.Errorf("%s into a pointer: %v, %v", schema, o, err)
+		}
+	}
+	if o, err := readBare[order](t, `["null",`+record+`]`, long(1)+long(7)); o.ID != 7 || err != nil {
+		t.Errorf("the other branch: %v, %v", o, err)
 	}
 }
 

@@ -73,6 +73,15 @@ func (known names) find(name, namespace string) (*node, error) {
 	return nil, fmt.Errorf("unknown type %q", name)
 }
 
+// isNull reports whether data, which the walker has accepted, is a null as a whole.
+func (n *node) isNull(data []byte) bool {
+	if n.kind == "union" {
+		branch, _ := binary.Varint(data)
+		n = n.parts[branch]
+	}
+	return n.kind == "null"
+}
+
 // unframe restores the length that Confluent's serializers leave out when the whole schema is "bytes".
 func (n *node) unframe(data []byte) []byte {
 	if n.kind != "bytes" {
