@@ -135,6 +135,8 @@ type address struct {
 	guid    string
 	subject string
 	version int
+	// unsure marks a GUID from the first bytes, which any data that begins with 1 passes for.
+	unsure bool
 }
 
 func (a address) String() string {
@@ -171,7 +173,7 @@ func (c *Client) explain(at address, err error) error {
 	if answer, ok := errors.AsType[*sr.ResponseError](err); ok {
 		const noSubject, noSchema = 40401, 40403
 		switch status := answer.StatusCode; {
-		case status == http.StatusNotFound && answer.ErrorCode >= noSubject && answer.ErrorCode <= noSchema:
+		case status == http.StatusNotFound && (at.unsure || answer.ErrorCode >= noSubject && answer.ErrorCode <= noSchema):
 			return spout.RetryAfter(unknownDelay, fmt.Errorf("%v: %w in the registry at %s", at, ErrUnknownSchema, c.hosts))
 		case status == http.StatusUnauthorized || status == http.StatusForbidden:
 			err = fmt.Errorf("HTTP %d; check the credentials", status)

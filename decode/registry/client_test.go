@@ -99,6 +99,22 @@ func TestWhatARegistrySaysIsNeverTheRecordsFaultNorRepeated(t *testing.T) {
 	}
 }
 
+func TestBytesThatOnlyLookLikeAGUIDAreNoOutage(t *testing.T) {
+	// A registry from before GUIDs has no such path.
+	d := anyToJSON(connect(t, serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusNotFound)
+		_, _ = fmt.Fprint(w, `{"error_code":404,"message":"HTTP 404 Not Found"}`)
+	})))
+	junk := []byte("\x01 is how this record begins")
+	if _, err := d.Value(t.Context(), &spout.Record{Value: junk}); outage(err) || !errors.Is(err, registry.ErrUnknownSchema) {
+		t.Errorf("in the first bytes: %v", err)
+	}
+	byHeader := &spout.Record{Value: junk, Headers: []spout.Header{{Key: "__value_schema_id", Value: junk[:17]}}}
+	if _, err := d.Value(t.Context(), byHeader); !outage(err) {
+		t.Errorf("in a header: %v", err)
+	}
+}
+
 func TestASilentRegistryIsAnOutageAndNotATimeout(t *testing.T) {
 	d := anyToJSON(connect(t, serve(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })))
 	if _, err := d.Value(nearDeadline{t.Context()}, framed(1, "")); !outage(err) {

@@ -159,6 +159,7 @@ func open(f decode.Field) (env envelope, err error) {
 	case err != nil || int32(env.at.id) < 0: // which a registry answers with a bare 404
 		return env, fmt.Errorf("it does not begin with a schema id, and there is no header %s", name)
 	}
+	env.at.unsure = env.at.guid != "" && !env.inHeader
 	return env, nil
 }
 
