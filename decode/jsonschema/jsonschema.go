@@ -17,7 +17,14 @@ import (
 	"github.com/spout/spout/decode/registry"
 )
 
-const rootURL = "registry://schemas/(root)"
+const (
+	rootURL     = "registry://schemas/(root)"
+	oppositeURL = "registry://schemas/(opposite)"
+
+	// The validator keeps every reason why a document is not valid, each with its whole
+	// path, and under a recursive choice they multiply at each level.
+	explainedDepth = 8
+)
 
 // JSON passes on records that are valid.
 func JSON() registry.Format[json.RawMessage] { return Into[json.RawMessage]() }
@@ -33,11 +40,19 @@ func Into[T any]() registry.Format[T] {
 		if err != nil {
 			return nil, errors.New(strings.Join(strings.Fields(err.Error()), " "))
 		}
+		// Under "not" the validator keeps no reasons.
+		if err := compiler.AddResource(oppositeURL, map[string]any{"not": map[string]any{"$ref": rootURL}}); err != nil {
+			return nil, err
+		}
+		opposite, err := compiler.Compile(oppositeURL)
+		if err != nil {
+			return nil, err
+		}
 		return func(p registry.Payload) (T, error) {
 			defer limit.Turn(len(p.Data))()
 			value, err := decode.UnmarshalJSON[T](p.Data)
 			if err == nil {
-				err = validate(schema, p.Data)
+				err = validate(schema, opposite, p.Data)
 			}
 			return value, err
 		}, nil
@@ -65,13 +80,19 @@ func (l loader) Load(url string) (any, error) {
 	return jsonschema.UnmarshalJSON(strings.NewReader(text))
 }
 
-func validate(schema *jsonschema.Schema, data []byte) error {
+func validate(schema, opposite *jsonschema.Schema, data []byte) error {
 	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(bytes.TrimPrefix(data, []byte("\ufeff"))))
 	if err != nil {
 		return err
 	}
 	if hasHugeNumber(document) {
 		return errors.New("a number has over 1000 digits, or an exponent past 999")
+	}
+	if depth(document) > explainedDepth {
+		if opposite.Validate(document) == nil {
+			return errors.New("not valid, and nested too deep to say where")
+		}
+		return nil
 	}
 	err = schema.Validate(document)
 	if invalid, ok := errors.AsType[*jsonschema.ValidationError](err); ok {
@@ -81,6 +102,20 @@ func validate(schema *jsonschema.Schema, data []byte) error {
 		return fmt.Errorf("not valid %w", invalid)
 	}
 	return err
+}
+
+func depth(document any) (deepest int) {
+	switch v := document.(type) {
+	case []any:
+		for _, item := range v {
+			deepest = max(deepest, 1+depth(item))
+		}
+	case map[string]any:
+		for _, item := range v {
+			deepest = max(deepest, 1+depth(item))
+		}
+	}
+	return deepest
 }
 
 // hasHugeNumber guards the validator, which expands 1e999999 to all its digits.
