@@ -49,8 +49,12 @@ func (a *Admin) PlanCopyFrom(ctx context.Context, source *Admin, from, to string
 	if err != nil {
 		return nil, err
 	}
-	for i := range plan.Changes {
-		plan.Changes[i].To = plan.Changes[i].To.original()
+	for i, c := range plan.Changes {
+		// A copy out of a store is how a group moves back to Kafka.
+		if err := a.refuseMirror(g, c.From); err != nil && source.store == nil {
+			return nil, err
+		}
+		plan.Changes[i].To = c.To.original()
 	}
 	if source.store != nil && a.store == nil {
 		limit := a.metadataLimit(ctx, plan.coordinator)

@@ -51,7 +51,9 @@ func TestAMirrorCanBeCopiedButNotChanged(t *testing.T) {
 
 	_, reset := kafka.PlanReset(t.Context(), "g", offsets.ToLatest())
 	_, imported := kafka.PlanImport(t.Context(), "g", []offsets.Commit{{TopicPartition: offsets.TopicPartition{Topic: grouptest.Topic}, Offset: 5}})
-	for _, err := range []error{reset, imported} {
+	c.Checkpoint("other", 0, checkpoint.At(5))
+	_, overwritten := kafka.PlanCopy(t.Context(), "other", "g")
+	for _, err := range []error{reset, imported, overwritten} {
 		if err == nil || !strings.Contains(err.Error(), "--store") {
 			t.Errorf("changing the mirror: %v", err)
 		}
