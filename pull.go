@@ -117,9 +117,9 @@ func (p *pullDriver) wake() {
 	}
 }
 
-// overdue frees the key too: unlike a handler, a delivery has no return to wait for.
 func (p *pullDriver) watchful() bool { return false }
 
+// overdue frees the key too: unlike a handler, a delivery has no return to wait for.
 func (p *pullDriver) overdue(r *run, now time.Time) {
 	if r.late(now) {
 		p.timeOut(r, &r.jobs[0], now)
