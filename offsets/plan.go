@@ -54,6 +54,8 @@ type Change struct {
 	moved bool
 	// mirrored is Kafka's commit where the store has none.
 	mirrored *Commit
+	// marked is whether Kafka's commit is marked as a store's copy, which it must stay.
+	marked bool
 }
 
 // Clamp is the reason why a target was moved.

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/spout/spout"
+	"github.com/spout/spout/internal/checkpoint"
 )
 
 const (
@@ -39,10 +40,24 @@ func (a *Admin) WithStore(store spout.Store, opts StoreOptions) *Admin {
 
 // refuseMirror fails for a commit that a stopped group will not read when it starts.
 func (a *Admin) refuseMirror(g *Group, c Commit) error {
-	if cp, err := c.decode(); err != nil || !cp.Mirror || a.store != nil || g.Active() {
+	if !c.isMirror() || a.store != nil || g.Active() {
 		return nil
 	}
 	return fmt.Errorf("group %q keeps its checkpoints elsewhere, and Kafka has only a copy, so this would change nothing: name its store (--store URL)", g.Name)
+}
+
+func (c Commit) isMirror() bool {
+	cp, err := c.decode()
+	return err == nil && cp.Mirror
+}
+
+// asMirror returns the commit with the mark of a mirror.
+func (c Commit) asMirror() Commit {
+	cp, _ := c.decode() // without a checkpoint, that of the bare offset
+	cp.Mirror = true
+	encoded := checkpoint.Encode(cp, c.scope(), spout.MaxStoredMetadata)
+	c.Offset, c.Metadata = encoded.Offset, encoded.Metadata
+	return c
 }
 
 // loadStored returns the store's commits, and sets aside in g those that Kafka has.
@@ -112,9 +127,11 @@ func (c *Change) suitStore(g *Group) {
 	default:
 		c.To.startedOver = g.startedOver
 	}
-	if mirrored, ok := g.mirror[c.TopicPartition]; ok && c.From.Offset == None {
+	if mirrored, ok := g.mirror[c.TopicPartition]; ok {
 		mirrored.topicID = c.From.topicID
-		c.mirrored = &mirrored
+		if c.marked = mirrored.isMirror(); c.From.Offset == None {
+			c.mirrored = &mirrored
+		}
 	}
 }
 
@@ -171,7 +188,16 @@ func (a *Admin) mirror(ctx context.Context, plan *Plan) error {
 	if !a.mirrors {
 		return nil
 	}
-	commits := slices.DeleteFunc(plan.Commits(), func(c Commit) bool { return c.Offset == None })
+	var commits []Commit
+	for _, c := range plan.Changes {
+		switch {
+		case c.To.Offset == None:
+		case c.marked:
+			commits = append(commits, c.To.asMirror())
+		default:
+			commits = append(commits, c.To)
+		}
+	}
 	write := func(limit int) error {
 		for i := range commits {
 			commits[i] = commits[i].fitted(limit)

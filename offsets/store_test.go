@@ -58,14 +58,22 @@ func TestAMirrorCanBeCopiedButNotChanged(t *testing.T) {
 			t.Errorf("changing the mirror: %v", err)
 		}
 	}
-	if _, err := kafka.WithStore(openStore(t), offsets.StoreOptions{}).PlanReset(t.Context(), "g", offsets.ToLatest(), scope); err != nil {
-		t.Errorf("with the store: %v", err)
-	}
 	if err := kafka.Apply(t.Context(), must(kafka.PlanCopy(t.Context(), "g", "copy"))); err != nil {
 		t.Fatal(err)
 	}
 	if from := must(kafka.PlanReset(t.Context(), "copy", offsets.ToLatest())).Changes[0].From; from.Offset != 3 {
 		t.Errorf("the copy is at %d, want 3", from.Offset)
+	}
+
+	stored := kafka.WithStore(openStore(t), offsets.StoreOptions{})
+	if err := stored.Apply(t.Context(), must(stored.PlanReset(t.Context(), "g", offsets.ToOffset(7), scope))); err != nil {
+		t.Fatalf("with the store: %v", err)
+	}
+	if to := must(kafka.PlanCopy(t.Context(), "g", "copy")).Changes[0].To; to.Offset != 7 {
+		t.Errorf("the mirror is at %d, want 7", to.Offset)
+	}
+	if _, err := kafka.PlanReset(t.Context(), "g", offsets.ToLatest()); err == nil {
+		t.Error("after a reset in the store, its mirror could be changed")
 	}
 }
 
