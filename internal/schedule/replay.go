@@ -29,7 +29,7 @@ type replay struct {
 	entry entry
 	of    *underway
 	index int
-	// after is the letter of the same key that comes before it.
+	// after is the unfinished letter of the same key that comes before it.
 	after   *replay
 	failure string
 	done    bool
@@ -53,7 +53,8 @@ func (p *Partition) beginReplay() {
 		}
 		r.lane = lane{partition: p, hash: letter.Hash, keyed: !letter.Unordered && letter.Problem == "", replay: r}
 		r.entry = entry{Item: letter.Item, lane: &r.lane, fail: &failure{alone: true}}
-		if r.lane.head = &r.entry; r.lane.keyed {
+		// An earlier owner in another order may have finished any of a key's letters.
+		if r.lane.head = &r.entry; r.lane.keyed && !r.done {
 			r.after, last[letter.Hash] = last[letter.Hash], r
 		}
 		c.replays = append(c.replays, r)
