@@ -72,11 +72,14 @@ type Member struct {
 // committed every record of its topics.
 func (m *Member) Wait() spout.Status {
 	m.b.t.Helper()
-	return m.await("every record to finish", m.b.Patience, func(status spout.Status) bool {
+	var status spout.Status
+	m.await("every record to finish", m.b.Patience, func(spout.Status) bool {
 		_, finished := m.position()
+		status = m.Status() // one from before the position could lack the last records
 		// The broker knows of a commit a moment before the member does.
 		return finished && !slices.ContainsFunc(status.Partitions, func(p spout.PartitionStatus) bool { return p.Committed < p.Frontier })
 	})
+	return status
 }
 
 // WaitFor returns the first status that meets a condition.
