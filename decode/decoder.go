@@ -123,7 +123,7 @@ func mayPass(err error) bool {
 	}
 	// An address that does not parse is a net.Error too.
 	cause, network := errors.AsType[net.Error](err)
-	switch cause := cause.(type) { //nolint:errorlint // only the outermost counts
+	switch cause := cause.(type) { // only the outermost counts
 	case *net.ParseError, *net.AddrError:
 		return false
 	case *url.Error:
