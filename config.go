@@ -44,7 +44,7 @@ type Config struct {
 	// less up to a fifth of jitter. The defaults are 100 ms and 30 s.
 	Backoff, MaxBackoff time.Duration
 	// Attempts is how often a record may fail before it becomes a dead letter.
-	// One that has used them up gets one more if a restart comes before its letter.
+	// One that has used them up gets one more if a restart or a rebalance comes before its letter.
 	// The default is 10 if there is somewhere to send it, and [Unlimited] if not.
 	Attempts int
 	// DeadLetterTopic receives the records that are given up on, and must exist.

@@ -293,3 +293,31 @@ func TestNoDeadLetterBeginsDuringTheLastCommitBesideAHungHandler(t *testing.T) {
 		s.Equal("writes since the last commit began", writes.Load()-before.Load(), int32(0))
 	})
 }
+
+func TestRecordLeftWithoutAVerdictGetsOneMoreAttemptFromItsNextOwner(t *testing.T) {
+	inVirtualTime(t, func(s *behavior.Scene, _ *kfake.Cluster) {
+		s.Fill(1, behavior.Spread(100, 100, 1))
+		var tries, lettered atomic.Int64
+		limited := func(cfg *spout.Config) {
+			cfg.Attempts, cfg.Concurrency = 1, 1
+			cfg.DeadLetterFunc = func(_ context.Context, dead spout.DeadLetter) error {
+				lettered.Add(int64(dead.Record.Attempt))
+				return nil
+			}
+		}
+		handler := spout.HandlerFunc(func(_ context.Context, r *spout.Record) error {
+			if r.Offset > 0 {
+				return nil
+			}
+			tries.Add(1)
+			<-time.After(time.Second) // the stop comes meanwhile
+			return errors.New("poison")
+		})
+		m := s.Start(s.Config(limited), handler)
+		s.Await("the poison runs", func() bool { return tries.Load() == 1 })
+		s.Must(m.Stop())
+		s.Equal("attempts in letters after the stop", lettered.Load(), int64(0))
+		s.Must(s.Start(s.Config(limited, behavior.UntilEnd), handler).Wait())
+		s.Equal("tries, attempts in letters and the commit", []int64{tries.Load(), lettered.Load(), s.Commit(0).At}, []int64{2, 2, 100})
+	})
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"reflect"
+	"sync"
 	"testing"
 	"time"
 
@@ -28,14 +29,42 @@ type mixedRun struct {
 	t      *testing.T
 	pace   brake
 	poison map[string]*kgo.Record // by value
+
+	mu    sync.Mutex
+	tries map[string]tries // of the poison, by value
+}
+
+// tries counts the hand-overs that came between a record's last attempt and its
+// letter. Each earns it one attempt more.
+type tries struct {
+	lastBy *witness.Member
+	earned int
+}
+
+func (run *mixedRun) tried(r witness.Request) {
+	run.mu.Lock()
+	defer run.mu.Unlock()
+	past := run.tries[string(r.Value)]
+	if r.Member != past.lastBy && r.Attempt > attempts+past.earned {
+		past.earned++
+	}
+	past.lastBy = r.Member
+	run.tries[string(r.Value)] = past
+}
+
+func (run *mixedRun) attemptsDue(value []byte) int {
+	run.mu.Lock()
+	defer run.mu.Unlock()
+	return attempts + run.tries[string(value)].earned
 }
 
 func newMixedRun(t *testing.T, cluster *harness.Cluster) *mixedRun {
-	run := &mixedRun{t: t, poison: map[string]*kgo.Record{}}
+	run := &mixedRun{t: t, poison: map[string]*kgo.Record{}, tries: map[string]tries{}}
 	run.pace.release()
 	run.Witness = witness.New(t, cluster, witness.Options{Partitions: 4, Attempts: attempts, Answer: func(r witness.Request) witness.Reply {
 		reply := witness.Reply{Delay: run.pace.delay(r, serviceTime)}
 		if bytes.HasPrefix(r.Value, []byte("poison")) {
+			run.tried(r)
 			reply.Status = http.StatusInternalServerError
 		}
 		return reply
@@ -71,7 +100,7 @@ func (run *mixedRun) finish() {
 		if err != nil || want == nil {
 			t.Errorf("%q is a dead letter (%v)", got.Value, err)
 		} else if !bytes.Equal(got.Key, want.Key) || !reflect.DeepEqual(details.Headers, want.Headers) ||
-			details.Partition != want.Partition || details.Offset != want.Offset || details.Attempts != attempts {
+			details.Partition != want.Partition || details.Offset != want.Offset || details.Attempts != run.attemptsDue(got.Value) {
 			t.Errorf("%+v became key %q with %+v", want, got.Key, details)
 		}
 	}

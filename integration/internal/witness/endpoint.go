@@ -19,6 +19,7 @@ import (
 
 // A Request is one delivery, as the endpoint sees it.
 type Request struct {
+	Member     *Member
 	Partition  int32
 	Offset     int64
 	Key, Value []byte
@@ -115,7 +116,7 @@ func (e *Endpoint) serve(out http.ResponseWriter, in *http.Request) {
 		w.t.Errorf("the endpoint got a bad request for %s with %v: %v", in.URL, in.Header, err)
 		panic(http.ErrAbortHandler)
 	}
-	request.Handled = checker.Counts().Handled
+	request.Member, request.Handled = member, checker.Counts().Handled
 	member.deliveries.Add(1)
 	var delivery *history.Delivery
 	if record := checker.Produced(w.partition(request.Partition), request.Offset, request.Key); request.Replayed {
