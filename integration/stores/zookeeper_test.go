@@ -119,7 +119,9 @@ func takesTurnsWithStorm(t *testing.T, server *services.Server) {
 	}
 	resumesAt(100)
 
+	// The client announces its connection from another thread, before or after the node's line.
 	_, members, _ := strings.Cut(server.Client(t, "get", at), "{")
+	members, _, _ = strings.Cut(members, "\n")
 	var got, want map[string]any
 	check(t, json.Unmarshal([]byte("{"+members), &got))
 	check(t, json.Unmarshal([]byte(stormNode(topic, 300)), &want))
